@@ -26,7 +26,6 @@ require (
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0
 	golang.org/x/time v0.16.0
-	gorm.io/gorm v1.31.2
 )
 
 require (
