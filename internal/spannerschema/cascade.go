@@ -1,0 +1,85 @@
+package spannerschema
+
+import (
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/refusal"
+)
+
+// traceCascades derives Expires, Owners and Err, in time linear in the links.
+func traceCascades(tables []*Table) {
+	for _, t := range tables {
+		if t.Policy != nil || t.Err != nil {
+			markExpiring(t)
+		}
+		for _, l := range t.References {
+			if l.Parent.Unseen && l.Cascade {
+				markExpiring(l.Parent)
+			}
+		}
+	}
+	visits := make(map[*Table]visit, len(tables))
+	for _, t := range tables {
+		findOwners(t, visits)
+	}
+}
+
+func markExpiring(t *Table) {
+	if t.Expires {
+		return
+	}
+	t.Expires = true
+	for _, l := range t.ReferencedBy {
+		if l.Cascade {
+			markExpiring(l.Child)
+		}
+	}
+}
+
+type visit uint8
+
+const (
+	entered visit = iota + 1
+	left
+)
+
+func findOwners(t *Table, visits map[*Table]visit) {
+	if visits[t] != 0 {
+		return
+	}
+	visits[t] = entered
+	if t.Policy != nil && t.Policy.Column.Unseen {
+		t.Err = errUnseen(t, "its deletion policy's column "+t.Policy.Column.Name)
+	}
+	for _, l := range t.References {
+		if !l.Cascade || !l.Parent.Expires {
+			continue
+		}
+		t.Owners = append(t.Owners, l)
+		findOwners(l.Parent, visits)
+		if t.Err == nil {
+			t.Err = l.obstacle(visits[l.Parent] == entered)
+		}
+	}
+	visits[t] = left
+}
+
+// obstacle returns why a child's rows cannot be judged by their parents, or nil.
+func (l *Link) obstacle(closesCycle bool) error {
+	switch {
+	case closesCycle:
+		return refusal.Errorf("%w: deletes cascade in a cycle through tables %s and %s, so no query can tell which of their rows are expired; drop ON DELETE CASCADE from a foreign key of the cycle",
+			expiry.ErrUnsupported, l.Child.Name, l.Parent.Name)
+	case l.Parent.Unseen:
+		return errUnseen(l.Child, "its parent "+l.Parent.Name)
+	case l.Parent.Err != nil:
+		return l.Parent.Err
+	case len(l.Columns) == 0 || len(l.Columns) != len(l.ParentColumns):
+		return errUnseen(l.Child, "the columns that tie it to "+l.Parent.Name)
+	}
+	return nil
+}
+
+func errUnseen(t *Table, what string) error {
+	return refusal.Errorf("%w: table %s may hold expired rows, but the database role cannot see %s; grant the role SELECT on that",
+		expiry.ErrSchemaMismatch, t.Name, what)
+}
