@@ -56,8 +56,8 @@ func (r *Recorder) Start(ctx context.Context, table string, op Op) (context.Cont
 		tracer = global.Tracer(scope)
 	}
 	attributes := r.attributes.list(attributeKey{table: table, name: operation, value: string(op)})
-	ctx, span := tracer.Start(ctx, "cloudttl."+string(op), trace.WithAttributes(attributes...)) //nolint:spancheck // Span.End ends it
-	return ctx, Span{span}                                                                      //nolint:spancheck // as above
+	ctx, span := tracer.Start(ctx, "cloudttl."+string(op), trace.WithAttributes(attributes...))
+	return ctx, Span{span}
 }
 
 // End ends the span. It records the kind of err and never its text, in which a
