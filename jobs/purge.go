@@ -1,0 +1,33 @@
+package jobs
+
+// Purged counts the expired items that purge met.
+type Purged struct {
+	Deleted     int64 `json:"deleted"`
+	Held        int64 `json:"held"`        // kept: the customer is under hold
+	Nameless    int64 `json:"nameless"`    // kept: it names no customer, so it may be held
+	Conflicts   int64 `json:"conflicts"`   // a concurrent change came first
+	Undeletable int64 `json:"undeletable"` // the database refused, as for too large a cascade
+}
+
+// Spares reports whether purge must keep an expired item, and if so counts it.
+func (p *Purged) Spares(today Today) bool {
+	switch {
+	case today.Policy.IsHold():
+		p.Held++
+	case today.Nameless:
+		p.Nameless++
+	default:
+		return false
+	}
+	return true
+}
+
+// Plus returns the sum of p and other.
+func (p Purged) Plus(other Purged) Purged {
+	p.Deleted += other.Deleted
+	p.Held += other.Held
+	p.Nameless += other.Nameless
+	p.Conflicts += other.Conflicts
+	p.Undeletable += other.Undeletable
+	return p
+}

@@ -1,0 +1,139 @@
+package jobs
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/cloudttl/cloudttl/expiry"
+)
+
+// NotErased is the caveat that goes with a report.
+const NotErased = "Hidden is not erased: expired data stays on disk until it is collected and compacted, and in backups until they expire."
+
+// A Tally is what report counts. Each item is either Live or Expired; the other
+// counts overlap those.
+type Tally struct {
+	Live    int64 `json:"live"`
+	Expired int64 `json:"expired"` // hidden, but still stored
+	// OverPolicy is the live items that expire later than today's policy would
+	// have them, whoever chose their lifetime.
+	OverPolicy int64 `json:"over_policy"`
+	// Held is the items of customers under hold. HeldExpiring is those of them
+	// that have an expiry all the same: retime applies the hold.
+	Held         int64     `json:"held"`
+	HeldExpiring int64     `json:"held_expiring"`
+	Unstamped    int64     `json:"unstamped"`
+	Bytes        int64     `json:"bytes"`
+	ExpiredBytes int64     `json:"expired_bytes"`
+	OldestWrite  time.Time `json:"oldest_write,omitzero"` // of those that are known
+	Expiring     Histogram `json:"expiring"`              // the live items
+}
+
+// Add counts one item at now.
+func (t *Tally) Add(it *Item, now time.Time) {
+	t.Bytes += it.Bytes
+	t.noteWrite(it.Written)
+	if it.Unstamped {
+		t.Unstamped++
+	}
+	if it.Policy.IsHold() {
+		t.Held++
+		if !it.Expires.IsZero() {
+			t.HeldExpiring++
+		}
+	}
+	if it.Expired(now) {
+		t.Expired++
+		t.ExpiredBytes += it.Bytes
+		return
+	}
+	t.Live++
+	t.Expiring.add(it.Expires, now)
+	if it.overPolicy(now) {
+		t.OverPolicy++
+	}
+}
+
+func (it Item) overPolicy(now time.Time) bool {
+	if it.Written.IsZero() {
+		it.Written = now // the latest that it can be
+	}
+	limit, ok := it.expiryUnder(it.Policy)
+	return ok && expiry.Compare(it.Expires, limit) > 0
+}
+
+func (t *Tally) noteWrite(written time.Time) {
+	if expiry.Compare(written, t.OldestWrite) < 0 { // an unknown time sorts last
+		t.OldestWrite = written
+	}
+}
+
+// Plus returns the sum of t and other.
+func (t Tally) Plus(other Tally) Tally {
+	t.Live += other.Live
+	t.Expired += other.Expired
+	t.OverPolicy += other.OverPolicy
+	t.Held += other.Held
+	t.HeldExpiring += other.HeldExpiring
+	t.Unstamped += other.Unstamped
+	t.Bytes += other.Bytes
+	t.ExpiredBytes += other.ExpiredBytes
+	t.noteWrite(other.OldestWrite)
+	for i, n := range other.Expiring {
+		t.Expiring[i] += n
+	}
+	return t
+}
+
+const day = 24 * time.Hour
+
+var bucketLimits = [...]time.Duration{time.Hour, day, 7 * day, 30 * day, 90 * day, 365 * day}
+
+const (
+	laterBucket = len(bucketLimits) + iota
+	neverBucket
+)
+
+// A Histogram counts items by how soon they expire. It marshals as its buckets.
+type Histogram [neverBucket + 1]int64
+
+// A Bucket is one bar of a [Histogram].
+type Bucket struct {
+	// Within is the time left, at most: "1h", "1d", "7d", "30d", "90d" or "365d",
+	// and then "later" and "never". A bucket leaves out those before it.
+	Within string `json:"within"`
+	Count  int64  `json:"count"`
+}
+
+func (h *Histogram) add(expires, now time.Time) {
+	i := neverBucket
+	if !expires.IsZero() {
+		left := expires.Sub(now)
+		for i = 0; i < laterBucket && left > bucketLimits[i]; {
+			i++
+		}
+	}
+	h[i]++
+}
+
+// Buckets returns the counts with their labels, soonest first.
+func (h Histogram) Buckets() []Bucket {
+	var buckets []Bucket
+	for i, limit := range bucketLimits {
+		buckets = append(buckets, Bucket{expiry.After(limit).String(), h[i]})
+	}
+	return append(buckets, Bucket{"later", h[laterBucket]}, Bucket{"never", h[neverBucket]})
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (h Histogram) MarshalJSON() ([]byte, error) { return json.Marshal(h.Buckets()) }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (h *Histogram) UnmarshalJSON(data []byte) error {
+	var buckets [len(h)]Bucket
+	err := json.Unmarshal(data, &buckets)
+	for i, b := range buckets {
+		h[i] = b.Count
+	}
+	return err
+}
