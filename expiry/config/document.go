@@ -30,7 +30,21 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Msg)
 }
 
-var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+var (
+	yamlError    = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	slashComment = regexp.MustCompile(`(?m)(^|\s)//`)
+	layoutSpaces = regexp.MustCompile(`(?m)^[ \x{a0}]+|:\x{a0}`)
+)
+
+// plainSpaces mends the no-break spaces that text copied from a web page has in
+// its indentation and after its colons.
+func plainSpaces(text []byte) []byte {
+	noBreak := []byte("\u00a0")
+	if !bytes.Contains(text, noBreak) {
+		return text
+	}
+	return layoutSpaces.ReplaceAllFunc(text, func(run []byte) []byte { return bytes.ReplaceAll(run, noBreak, []byte(" ")) })
+}
 
 // parseYAML returns the root of the one document in text.
 func parseYAML(name string, text []byte) (*yaml.Node, error) {
@@ -49,7 +63,7 @@ func parseYAML(name string, text []byte) (*yaml.Node, error) {
 		case err != nil:
 			m := yamlError.FindStringSubmatch(err.Error())
 			line, _ := strconv.Atoi(m[1]) // 0 where there is none
-			return nil, &Error{name, line, "not valid YAML: " + m[2] + syntaxHint(m[2])}
+			return nil, &Error{name, line, "not valid YAML: " + m[2] + syntaxHint(m[2], text)}
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, &Error{name, document.Line, "a second YAML document begins here; a policy file is one"}
@@ -59,8 +73,12 @@ func parseYAML(name string, text []byte) (*yaml.Node, error) {
 	}
 }
 
-func syntaxHint(problem string) string {
+func syntaxHint(problem string, text []byte) string {
 	switch {
+	case bytes.Contains(text, []byte("```")):
+		return "; remove the lines of ``` around it"
+	case slashComment.Match(text):
+		return `; a comment begins with "#", not "//"`
 	case strings.Contains(problem, "control characters"):
 		return "; save the file as UTF-8 text"
 	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "tab character"):

@@ -48,6 +48,7 @@ func Parse(name string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, &Error{File: name, Msg: err.Error()}
 	}
+	text = plainSpaces(text)
 	root, err := parseYAML(name, text)
 	if err != nil {
 		return nil, err
