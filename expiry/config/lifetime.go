@@ -99,7 +99,7 @@ func parseUnit(number, name string, larger time.Duration) (time.Duration, error)
 	case name == "":
 		return 0, fmt.Errorf("%[1]s needs a unit, such as %[1]sd for days or %[1]ss for seconds", number)
 	case name == "M" && larger != time.Hour, name == "Ms":
-		return 0, errors.New("M could mean months, which vary in length; write days, such as 180d, or min for minutes")
+		return 0, errors.New("a capital M could mean months, which vary in length; write days, such as 180d, or min for minutes")
 	case calendarUnit.MatchString(name):
 		return 0, errors.New("months and years vary in length; write days, such as 180d or 365d")
 	case !ok:

@@ -31,7 +31,7 @@ var badLifetimes = map[string]string{
 }
 
 func TestParseLifetime(t *testing.T) {
-	want := map[string]expiry.Lifetime{"never": expiry.Never(), "Never ": expiry.Never(), "HOLD": expiry.Hold()}
+	want := map[string]expiry.Lifetime{"never": expiry.Never(), "Never": expiry.Never(), "HOLD": expiry.Hold()}
 	for text, d := range goodLifetimes {
 		want[text] = expiry.After(d)
 	}

@@ -117,7 +117,7 @@ func TestMistakes(t *testing.T) {
 		{sample + "---\n" + sample, 20, "second YAML document"},
 		{"require_end_marker: true\n" + sample, 1, "cut short"},
 		{sample + "require_end_marker: true\n...\n", 20, "first key"},
-		{edit("default", "defualt"), 4, `unknown key "defualt"`},
+		{edit("default", "fallback"), 4, `unknown key "fallback"`},
 		{edit("globex", "acme"), 7, "twice, first on line 6"},
 		{edit("initech", "007"), 10, "twice"},
 		{edit("globex", "default"), 7, "indented as a customer"},
