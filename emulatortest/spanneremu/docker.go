@@ -25,9 +25,6 @@ type container struct {
 	tether io.Closer
 }
 
-// running keeps the tether from the garbage collector, which would close it.
-var running *container
-
 func dockerRuns(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

@@ -80,11 +80,19 @@ func emulatorAddr() (string, error) {
 	return addr, os.Setenv(hostVar, addr)
 }
 
+// running keeps the emulator's tether from the garbage collector, which would
+// close it and so end the emulator.
+var running struct {
+	process   *gcloud.Process
+	container *container
+}
+
 // ownEmulator is shared by all tests, so no one test's context may end it.
 var ownEmulator = sync.OnceValues(func() (string, error) {
 	ctx := context.Background()
 	p, err := gcloud.Spanner.Start(ctx)
 	if err == nil {
+		running.process = p
 		return p.Addr, nil
 	}
 	if !errors.Is(err, gcloud.ErrNotInstalled) {
@@ -97,7 +105,7 @@ var ownEmulator = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	running = c
+	running.container = c
 	return c.addr, nil
 })
 
