@@ -11,6 +11,7 @@ type Scope struct {
 	Lifetime       Lifetime // from WithLifetime
 	Customer       string   // from WithCustomer
 	IncludeExpired bool     // from IncludeExpired
+	NamesTables    bool     // some lifetime is for named tables only
 }
 
 // settings is the one context value of this package. It never changes once stored.
@@ -41,6 +42,7 @@ func WithLifetime(ctx context.Context, l Lifetime, tables ...string) context.Con
 	if len(tables) == 0 {
 		s.Lifetime, s.byTable = l, nil
 	}
+	s.NamesTables = len(tables) > 0
 	s.byTable = slices.Clip(s.byTable) // sibling contexts must not share the tail
 	for _, t := range tables {
 		s.byTable = append(s.byTable, tableLifetime{t, l})

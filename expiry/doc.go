@@ -6,6 +6,7 @@
 // A [Lifetime] is [After] a duration, [At] an instant, [Never], [Hold] or
 // [Keep]. A [Policy] picks one for each write; [PerCustomer] is the common
 // case, and a Lifetime is itself a Policy that always gives the same answer.
+// A [Cache] makes a Policy of a slow lookup, such as a table of contracts.
 // [WithLifetime] sets one for the writes made with a context.
 //
 // # Which lifetime wins

@@ -25,6 +25,7 @@ const (
 	DeleteRange     Op = "delete_range"      // finding the cells in a range of write times
 	ReadModifyWrite Op = "read_modify_write" // increment and append
 	Read            Op = "read"              // reading on, where the client finishes a filter
+	Conditional     Op = "conditional"       // a conditional write in several steps
 	Reclaim         Op = "reclaim"           // clearing expired rows out of a write's way
 	FindCustomer    Op = "find_customer"     // reading a customer that the write does not carry
 	Begin           Op = "begin"             // beginning a transaction ahead of the client
