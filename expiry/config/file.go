@@ -66,13 +66,25 @@ const (
 	KeepPerExpiry Versions = "per_expiry"
 )
 
+// An Aggregate is how a Bigtable aggregate family combines its values.
+type Aggregate string
+
+// The kinds of aggregate family.
+const (
+	Sum         Aggregate = "sum"
+	Min         Aggregate = "min"
+	Max         Aggregate = "max"
+	UniqueCount Aggregate = "unique_count"
+)
+
 // A Family is an entry under a Bigtable table's "families".
 type Family struct {
 	Lifetimes
-	Strategy Strategy
-	MaxAge   time.Duration // Offset only
-	Versions Versions
-	Sidecar  bool
+	Strategy  Strategy
+	MaxAge    time.Duration // Offset only
+	Versions  Versions
+	Sidecar   bool
+	Aggregate Aggregate // empty for a plain family
 }
 
 // A SpannerTable is an entry under "spanner".
@@ -137,7 +149,8 @@ func (f *File) settings() map[string]setting {
 		all[table] = setting{layout: fmt.Sprintf("{separator: %q, segment: %d}", t.Customer.Separator, t.Customer.Segment)}
 		for name, fam := range t.Families {
 			all[fmt.Sprintf("family %q of %s", name, table)] = setting{fam.Lifetimes,
-				fmt.Sprintf("{strategy: %s, max_age: %s, versions: %s, sidecar: %t}", fam.Strategy, expiry.After(fam.MaxAge), fam.Versions, fam.Sidecar)}
+				fmt.Sprintf("{strategy: %s, max_age: %s, versions: %s, sidecar: %t, aggregate: %q}",
+					fam.Strategy, expiry.After(fam.MaxAge), fam.Versions, fam.Sidecar, fam.Aggregate)}
 		}
 	}
 	for name, t := range f.Spanner {

@@ -200,12 +200,18 @@ func (p *parser) keySegment(e entry) KeySegment {
 
 func (p *parser) family(e entry) Family {
 	e.name = fmt.Sprintf("family %q", e.name)
-	fields := p.fields(e, "strategy", "max_age", "versions", "sidecar", "policy", "ttl")
+	fields := p.fields(e, "strategy", "max_age", "versions", "sidecar", "aggregate", "policy", "ttl")
 	f := Family{
 		Strategy:  choice(&p.reader, e, fields["strategy"], "strategy", ExpiryTimestamp, Offset),
 		Versions:  choice(&p.reader, e, fields["versions"], "versions", KeepLatest, KeepAll, KeepPerExpiry),
 		Sidecar:   p.flag(fields["sidecar"]),
 		Lifetimes: p.lifetimes(fields),
+	}
+	if aggregate := fields["aggregate"]; aggregate.given() {
+		f.Aggregate = choice(&p.reader, e, aggregate, "aggregate", Sum, Min, Max, UniqueCount)
+		if f.Versions != KeepPerExpiry || f.Sidecar {
+			p.failf(aggregate.key, "an aggregate family needs versions: per_expiry, and no sidecar")
+		}
 	}
 	maxAge := fields["max_age"]
 	f.MaxAge, _ = p.lifetime(maxAge).Duration()

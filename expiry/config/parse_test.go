@@ -140,6 +140,7 @@ func TestMistakes(t *testing.T) {
 		{edit("versions: latest, ttl", "ttl"), 17, "needs versions"},
 		{edit("strategy: offset", "strategy: shift"), 16, "one of"},
 		{edit("sidecar: true", "sidecar: ture"), 16, "true or false"},
+		{edit("ttl: 15m", "aggregate: sum"), 17, "per_expiry"},
 		{edit("segment: 0", "segment: -1"), 14, "whole number"},
 		{edit(`{separator: "#", segment: 0}`, "\n      separator: #"), 15, "in quotes"},
 		{edit("column: ExpiresAt, ", ""), 19, "needs column"},
