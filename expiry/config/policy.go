@@ -63,12 +63,18 @@ type resolved struct {
 }
 
 func (p *livePolicy) Lifetime(ctx context.Context, t expiry.Target) (expiry.Lifetime, error) {
+	return p.Snapshot().Lifetime(ctx, t)
+}
+
+// Snapshot returns the lifetimes in force. It also tells a wrapper that the
+// answer depends on the customer alone, so that it asks once a row.
+func (p *livePolicy) Snapshot() expiry.PerCustomer {
 	file, r := p.watcher.Current(), p.resolved.Load()
 	if r == nil || r.from != file {
 		r = &resolved{file, file.Resolve(p.pick(file))}
 		p.resolved.Store(r)
 	}
-	return r.Lifetime(ctx, t)
+	return r.PerCustomer
 }
 
 func (p *livePolicy) Health() expiry.Health { return p.watcher.Health() }
