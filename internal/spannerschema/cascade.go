@@ -1,6 +1,8 @@
 package spannerschema
 
 import (
+	"slices"
+
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/refusal"
 )
@@ -73,10 +75,16 @@ func (l *Link) obstacle(closesCycle bool) error {
 		return errUnseen(l.Child, "its parent "+l.Parent.Name)
 	case l.Parent.Err != nil:
 		return l.Parent.Err
-	case len(l.Columns) == 0 || len(l.Columns) != len(l.ParentColumns):
+	case !l.known():
 		return errUnseen(l.Child, "the columns that tie it to "+l.Parent.Name)
 	}
 	return nil
+}
+
+// known reports whether the role can see the columns of l.
+func (l *Link) known() bool {
+	unseen := func(c *Column) bool { return c.Unseen }
+	return len(l.Columns) > 0 && !slices.ContainsFunc(l.Columns, unseen) && !slices.ContainsFunc(l.ParentColumns, unseen)
 }
 
 func errUnseen(t *Table, what string) error {

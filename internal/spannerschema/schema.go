@@ -15,7 +15,10 @@ type Schema struct {
 	Tables  []*Table // those that the role can see
 	Views   []*View
 	Graphs  []*Graph
+	// Digest is the same for two looks between which nothing changed.
+	Digest Digest
 
+	rules   Digest // of what RulesChanged reads
 	tables  names[*Table]
 	views   names[*View]
 	graphs  names[*Graph]
@@ -26,7 +29,6 @@ type Schema struct {
 type View struct {
 	Name       string // qualified as [Table.Name] is
 	Definition string // the query; empty where the role may not see it
-	Definer    bool   // SQL SECURITY DEFINER: the role may lack access to its tables
 	Columns    []string
 }
 

@@ -22,6 +22,12 @@ type Table struct {
 	// of a [Link] can be one.
 	Unseen bool
 
+	// ConfigName is the name under which [Schema.Configure] was given the table,
+	// and empty where it was not. Customer and Sidecar may be nil.
+	ConfigName        string
+	Customer, Sidecar *Column
+	NoReclaim         bool
+
 	// The rest is derived.
 
 	ReferencedBy []*Link
@@ -36,6 +42,7 @@ type Table struct {
 	Err error
 
 	columns names[*Column]
+	refused bool // Err is its own: a policy that cannot be read, or a mismatch
 }
 
 // Column returns the named column, or nil.
@@ -61,6 +68,7 @@ type Column struct {
 	Type string
 	// Code is the type on the wire. It is unspecified for a type that has none.
 	Code            spannerpb.TypeCode
+	Wire            *spannerpb.Type // the type with which to bind a value; nil where not known
 	NotNull         bool
 	Default         string // the expression; empty without one
 	Generated       string // the expression; empty without one
@@ -75,7 +83,9 @@ type Column struct {
 // A KeyPart is one column of a primary or index key.
 type KeyPart struct {
 	*Column
-	Desc bool
+	Desc         bool
+	NullsLast    bool // in the key's own order
+	NullFiltered bool // the index omits rows with a NULL here
 }
 
 // KeyColumns returns the columns of a key.
@@ -117,7 +127,7 @@ type Index struct {
 	Stored       []*Column
 	Unique       bool
 	NullFiltered bool   // omits rows with a NULL in Key
-	Filter       string // the predicate of a partial index; empty without one
+	Filter       string // the predicate of a partial index; empty where none is reported
 	Managed      bool   // Spanner made it to back a foreign key
 	Special      bool   // a search or vector index, which key reads cannot use
 	Backfilling  bool   // not yet readable, though Unique is already enforced
