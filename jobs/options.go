@@ -15,6 +15,9 @@ type Options struct {
 	Execute bool
 	// Customer, if set, limits the job to that customer's data.
 	Customer string
+	// KeyPrefix, on Bigtable, limits the job to the row keys that start with it.
+	// Where keys start with the customer, it spares reading everyone else's.
+	KeyPrefix Key
 	// Workers bounds the scans in flight, and likewise the writes.
 	Workers int
 	// Rate bounds the rows that this process takes a second. Zero is no bound.
@@ -73,7 +76,7 @@ type RetimeOptions struct {
 }
 
 // ApplyOptions are those of apply. It scans to see what a change exposes, and
-// must see everything, so Customer and Shard are [ErrInvalid].
+// must see everything, so Customer, KeyPrefix and Shard are [ErrInvalid].
 type ApplyOptions struct {
 	Options
 	// Planned, if set, is given the plan before any change is made.
@@ -82,8 +85,8 @@ type ApplyOptions struct {
 
 // Validate returns an error that matches [ErrInvalid] if o makes no sense.
 func (o ApplyOptions) Validate() error {
-	if o.Customer != "" || o.Shard.Count > 1 {
-		return fmt.Errorf("%w: a schema change affects all data, so apply takes no customer or shard", ErrInvalid)
+	if o.Customer != "" || o.KeyPrefix != "" || o.Shard.Count > 1 {
+		return fmt.Errorf("%w: a schema change affects all data, so apply takes no customer, prefix or shard", ErrInvalid)
 	}
 	return o.Options.Validate()
 }

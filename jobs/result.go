@@ -40,6 +40,7 @@ type Run struct {
 	Table      string    `json:"table"`
 	Unit       string    `json:"unit"`               // what is counted: "cell" or "row"
 	Customer   Key       `json:"customer,omitempty"` // the only one scanned
+	KeyPrefix  Key       `json:"key_prefix,omitempty"`
 	Shard      Shard     `json:"shard,omitzero"`
 	PolicyHash string    `json:"policy_hash,omitempty"`
 	Started    time.Time `json:"started"`

@@ -30,8 +30,8 @@ type identity struct {
 
 func (r *run[P, T]) identity() identity {
 	o := r.opts
-	return identity{checkpointFormat, fmt.Sprintf("%s %s execute=%t customer=%q shard=%s%q policy=%q %s",
-		r.job.Name, r.job.Table, o.Execute, o.Customer, o.Shard, o.Shard.Bounds, o.PolicyHash, r.job.Settings)}
+	return identity{checkpointFormat, fmt.Sprintf("%s %s execute=%t customer=%q prefix=%q shard=%s%q policy=%q %s",
+		r.job.Name, r.job.Table, o.Execute, o.Customer, o.KeyPrefix, o.Shard, o.Shard.Bounds, o.PolicyHash, r.job.Settings)}
 }
 
 func (r *run[P, T]) load() (resumed bool, err error) {

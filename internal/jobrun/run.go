@@ -28,7 +28,7 @@ const (
 // A Job is a scan that counts T. P describes what is left of one part of the
 // table. It goes into the checkpoint as JSON, so keep bytes in a [jobs.Key].
 //
-// Work applies the options' Customer, Shard and Execute. Run does the rest.
+// Work applies the options' Customer, KeyPrefix, Shard and Execute. Run does the rest.
 type Job[P any, T jobs.Counts[T]] struct {
 	Name, Table, Unit string
 	// Settings is whatever else a checkpoint must agree on, such as the
@@ -67,8 +67,8 @@ func (j Job[P, T]) Run(ctx context.Context, opts jobs.Options) (jobs.Result[T], 
 		j.Now = time.Now
 	}
 	r := &run[P, T]{job: j, opts: opts, counts: map[string]T{}, header: jobs.Run{
-		Job: j.Name, Table: j.Table, Unit: j.Unit, Customer: jobs.Key(opts.Customer), Shard: opts.Shard,
-		PolicyHash: opts.PolicyHash, Started: j.Now().UTC(), Executed: opts.Execute,
+		Job: j.Name, Table: j.Table, Unit: j.Unit, Customer: jobs.Key(opts.Customer), KeyPrefix: opts.KeyPrefix,
+		Shard: opts.Shard, PolicyHash: opts.PolicyHash, Started: j.Now().UTC(), Executed: opts.Execute,
 	}}
 	err := opts.Validate()
 	if err == nil {
