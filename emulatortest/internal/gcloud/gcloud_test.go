@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -93,7 +94,10 @@ func TestEmulatorDiesWithKilledParent(t *testing.T) {
 	if os.Getenv(parentVar) != "" {
 		p, err := Bigtable.Start(t.Context())
 		SkipOrFail(t, err)
-		fmt.Println(p.Addr)
+		addr := p.Addr
+		runtime.GC() // a caller need keep nothing but the address
+		time.Sleep(100 * time.Millisecond)
+		fmt.Println(addr)
 		time.Sleep(time.Minute)
 		return
 	}

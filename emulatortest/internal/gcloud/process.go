@@ -7,6 +7,7 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -74,6 +75,7 @@ func (e Emulator) start(ctx context.Context, binary string, extraArgs []string) 
 		defer close(p.exited)
 		_ = cmd.Wait() // ProcessState says the same
 		cancel(fmt.Errorf("%w (%s)", errExited, cmd.ProcessState))
+		runtime.KeepAlive(p) // collecting it would close the tether
 	}()
 	if err := awaitGRPC(ctx, p.Addr); err != nil {
 		p.Stop()
