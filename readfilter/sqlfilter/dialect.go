@@ -23,15 +23,18 @@ type Dialect interface {
 	Cast(expr, columnType string) string
 	// In spells a test of whether an array holds a value.
 	In(value, array string) string
+	// NameColumns spells a subquery in FROM whose columns take the given names by
+	// position. They are bound for columns of the given types.
+	NameColumns(query, alias string, names, types []string) string
 	// Types returns the names of the types of text and of timestamps.
 	Types() (text, timestamp string)
 
 	// Scan splits text into tokens, without spaces and comments. It accepts any
 	// text and takes linear time.
-	Scan(sql string) []syntax.Token
+	Scan(sql string) syntax.Tokens
 	// Parse reports the parts of a statement that rewriting needs. The tokens
 	// are those of Scan.
-	Parse(sql string, tokens []syntax.Token) (*syntax.Statement, error)
+	Parse(sql string, tokens syntax.Tokens) (*syntax.Statement, error)
 }
 
 // QuoteName quotes the name of a table, view or index, which may have a schema.

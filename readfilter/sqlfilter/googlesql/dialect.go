@@ -43,4 +43,13 @@ func (dialect) Cast(expr, columnType string) string {
 
 func (dialect) In(value, array string) string { return value + " IN UNNEST(" + array + ")" }
 
+// NameColumns takes the names from the first branch of a union, which has no rows.
+func (d dialect) NameColumns(query, alias string, names, types []string) string {
+	columns := make([]string, len(names))
+	for i, name := range names {
+		columns[i] = d.Cast("NULL", types[i]) + " AS " + name
+	}
+	return "((SELECT " + strings.Join(columns, ", ") + " LIMIT 0) UNION ALL (" + query + ")) AS " + alias
+}
+
 func (dialect) Types() (text, timestamp string) { return "STRING", "TIMESTAMP" }

@@ -41,4 +41,8 @@ func (dialect) Cast(expr, columnType string) string {
 
 func (dialect) In(value, array string) string { return value + " = ANY(" + array + ")" }
 
+func (dialect) NameColumns(query, alias string, names, _ []string) string {
+	return "(" + query + ") AS " + alias + " (" + strings.Join(names, ", ") + ")"
+}
+
 func (dialect) Types() (text, timestamp string) { return "text", "timestamptz" }

@@ -54,6 +54,10 @@ type Table struct {
 	// Isolated is set where a condition outside the reference would come too
 	// late or could not name its columns: a fixed-size sample, renamed columns.
 	Isolated bool
+	// Irreplaceable is set where the grammar allows no subquery in place of the name.
+	Irreplaceable bool
+	// Correlated is set where Name may be the path of an array in another source.
+	Correlated bool
 }
 
 // A JoinKind says which sides of a join keep their rows that have no match.
@@ -77,6 +81,24 @@ type Join struct {
 
 // A CTE is a subquery that WITH names.
 type CTE struct {
-	Name string
-	Span Span // of the name
+	Name  string
+	Span  Span // of the name
+	Query Span // without its parentheses; set only for those in [Write]
+}
+
+// CTEs are the CTEs in scope at one place in a statement. Nil holds none.
+type CTEs struct {
+	// Names holds those of one WITH clause, each under its name as the dialect compares it.
+	Names map[string]*CTE
+	Outer *CTEs
+}
+
+// Find returns the innermost CTE with a name, or nil.
+func (c *CTEs) Find(name string) *CTE {
+	for ; c != nil; c = c.Outer {
+		if cte := c.Names[name]; cte != nil {
+			return cte
+		}
+	}
+	return nil
 }

@@ -1,6 +1,9 @@
 package syntax
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A Kind is a class of tokens.
 type Kind uint8
@@ -13,7 +16,7 @@ const (
 	Number
 	String // a string or bytes literal
 	Param
-	Hint // a PostgreSQL comment that holds a hint
+	None // past the end
 )
 
 // A Token is one word, literal or symbol of a statement.
@@ -23,7 +26,7 @@ type Token struct {
 	// Value is an identifier or a string without its quotes and escapes, a
 	// parameter's key in the request's map, or else the token's text.
 	Value string
-	// Opaque marks a literal whose Value is not known.
+	// Opaque marks a literal or identifier whose Value is not known.
 	Opaque bool
 }
 
@@ -40,3 +43,47 @@ func (t Token) Opens() bool { return t.Kind == Symbol && strings.Contains("([{",
 
 // Closes reports whether t is a closing bracket of any shape.
 func (t Token) Closes() bool { return t.Kind == Symbol && strings.Contains(")]}", t.Value) }
+
+// Tokens are a statement's tokens, in order.
+type Tokens []Token
+
+// At returns the ith token. Past either end it returns one that is nothing.
+func (ts Tokens) At(i int) Token {
+	if i < 0 || i >= len(ts) {
+		return Token{Kind: None}
+	}
+	return ts[i]
+}
+
+// Index returns the index of the first token that starts at or after a byte offset.
+func (ts Tokens) Index(offset int) int {
+	i, _ := slices.BinarySearchFunc(ts, offset, func(t Token, offset int) int { return t.Start - offset })
+	return i
+}
+
+// In returns the tokens of a span.
+func (ts Tokens) In(s Span) Tokens { return ts[ts.Index(s.Start):ts.Index(s.End)] }
+
+// Keyword reports whether the ith token is one of the keywords, and not a field
+// or an alias that is spelled like one.
+func (ts Tokens) Keyword(i int, keywords ...string) bool {
+	t := ts.At(i)
+	return t.Kind == Word && slices.ContainsFunc(keywords, t.Is) && !ts.At(i-1).Is(".") && !ts.At(i-1).Is("AS")
+}
+
+// Partners returns, for each bracket, the index of the one that matches it. For
+// any other token, and for a bracket with no match, it holds the token's own.
+func (ts Tokens) Partners() []int {
+	partners := make([]int, len(ts))
+	var open []int
+	for i, t := range ts {
+		partners[i] = i
+		if t.Opens() {
+			open = append(open, i)
+		} else if last := len(open) - 1; t.Closes() && last >= 0 {
+			partners[i], partners[open[last]] = open[last], i
+			open = open[:last]
+		}
+	}
+	return partners
+}

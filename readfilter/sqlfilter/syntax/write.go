@@ -26,6 +26,9 @@ type Write struct {
 	// the query's select list, if that is one plain list with no star.
 	Rows  [][]Span
 	Query Span
+	// CTEs are those with which Query starts, and QueryBody is the rest of it.
+	CTEs      []*CTE
+	QueryBody Span
 
 	// ConflictColumns or ConflictIndex is the target of ON CONFLICT, if any.
 	ConflictColumns []string
@@ -34,13 +37,12 @@ type Write struct {
 	Set []Assignment
 	// Where is the condition of UPDATE or DELETE. It may be empty.
 	Where Span
-	// Returns is set where the statement returns rows.
-	Returns bool
 }
 
-// An Assignment sets a column.
+// An Assignment is one item of SET.
 type Assignment struct {
-	Column string
-	Value  Span
-	Field  bool // only a field of the column is set
+	// Path is the column, perhaps after the table's alias and before a field. It
+	// is empty for DML on an array.
+	Path  []string
+	Value Span
 }

@@ -1,0 +1,100 @@
+package sqlfilter
+
+import (
+	"strings"
+
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/refusal"
+)
+
+const wayOut = "or, to read expired rows too, use expiry.IncludeExpired"
+
+// passUnparsed lets a statement that does not parse pass if none of its
+// identifiers could lead to an expiring table.
+func (s *statement) passUnparsed(cause error) error {
+	seen := make(map[string]bool)
+	for i, t := range s.tokens {
+		if !t.IsName() {
+			continue
+		}
+		if t.Opaque {
+			return refusal.Errorf("%w: the statement cannot be rewritten (%w), and one of its names cannot be read; spell the name plainly", expiry.ErrUnsupported, cause)
+		}
+		names := []string{t.Value}
+		if s.tokens.At(i+1).Is(".") && s.tokens.At(i+2).IsName() {
+			names = append(names, t.Value+"."+s.tokens[i+2].Value)
+		}
+		for _, name := range names {
+			if table := s.reach(name, seen); table != "" {
+				return refusal.Errorf("%w: the statement may read expired rows of %s, and it cannot be rewritten: %w; check its syntax and write it with SELECT, INSERT, UPDATE or DELETE %s",
+					expiry.ErrUnsupported, table, cause, wayOut)
+			}
+		}
+		if name := names[len(names)-1]; s.tokens.Keyword(i-1, "FROM", "JOIN", "INTO", "UPDATE", "TABLE", "GRAPH") && !s.knows(name) && s.depth == 0 {
+			s.noteMissing(name)
+		}
+	}
+	return nil
+}
+
+// passGraph lets a query of a graph pass if no row of the graph can expire.
+func (s *statement) passGraph(name string) error {
+	if s.graphs[fold(name)] == nil {
+		s.noteMissing(name)
+	}
+	if table := s.reach(name, make(map[string]bool)); table != "" {
+		return refusal.Errorf("%w: graph %s may hold expired rows of %s, and graph queries cannot be rewritten; query its tables with SELECT and JOIN %s",
+			expiry.ErrUnsupported, name, table, wayOut)
+	}
+	return nil
+}
+
+// reach returns an expiring table that a name may lead to, or a view or graph
+// that cannot be seen into, or else "". It skips the names in seen.
+func (g *guarding) reach(name string, seen map[string]bool) string {
+	key := fold(name)
+	if seen[key] {
+		return ""
+	}
+	seen[key] = true
+	if t := g.tables[key]; t != nil && t.expires {
+		return t.Name
+	}
+	if v := g.views[key]; v != nil {
+		if query, err := g.definition(v); query != "" || err != nil {
+			return "view " + v.Name
+		}
+	}
+	graph := g.graphs[key]
+	if graph == nil {
+		return ""
+	}
+	if len(graph.Tables) == 0 && g.expiring {
+		return "the tables of graph " + graph.Name
+	}
+	for _, element := range graph.Tables {
+		if !g.knows(element) {
+			return element
+		}
+		if table := g.reach(element, seen); table != "" {
+			return table
+		}
+	}
+	return ""
+}
+
+func (f *Filter) knows(name string) bool {
+	key := fold(name)
+	return f.tables[key] != nil || f.views[key] != nil || f.graphs[key] != nil
+}
+
+// noteMissing records a name that the schema lacks, unless it is that of a
+// system table or of an array in a column.
+func (s *statement) noteMissing(name string) {
+	switch first, _, dotted := strings.Cut(fold(name), "."); {
+	case dotted && (first == "information_schema" || first == "spanner_sys" || s.columnNames[first]):
+	case strings.HasPrefix(first, "pg_"):
+	default:
+		s.missing = append(s.missing, name)
+	}
+}
