@@ -81,6 +81,10 @@ type ApplyOptions struct {
 	Options
 	// Planned, if set, is given the plan before any change is made.
 	Planned func(Plan)
+	// AssumeExpiries, on Spanner, vouches that the configured column holds each
+	// row's expiry, so deletion may be switched on even for rows that today's policy
+	// would keep longer. Held rows still refuse it.
+	AssumeExpiries bool
 }
 
 // Validate returns an error that matches [ErrInvalid] if o makes no sense.

@@ -100,7 +100,7 @@ type Retimed struct {
 	NeedsShorten int64 `json:"needs_shorten"` // would be shortened or vanish, if allowed
 	NeedsRevive  int64 `json:"needs_revive"`  // would be revived, if allowed
 	CallerChose  int64 `json:"caller_chose"`  // its lifetime is not the policy's to change
-	Held         int64 `json:"held"`          // a rollback would let it be collected
+	Held         int64 `json:"held"`          // moving it would let held data be collected
 	NoWriteTime  int64 `json:"no_write_time"`
 	CannotTell   int64 `json:"cannot_tell"` // whether its timestamp is shifted
 	NoLifetime   int64 `json:"no_lifetime"` // it names no customer, or the policy gives none

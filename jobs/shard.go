@@ -15,10 +15,10 @@ import (
 type Shard struct {
 	Index int `json:"index"` // from 0
 	Count int `json:"count"`
-	// Bounds, on Bigtable, are the Count-1 ascending keys at which one shard ends
-	// and the next begins. Give every shard the same ones, and each reads only
-	// its own range. Without them rows are dealt by a hash of the key, and every
-	// shard reads every key to find its own.
+	// Bounds, from ShardBounds, are the Count-1 ascending keys at which one shard
+	// ends and the next begins. Give every shard the same ones, and each reads
+	// only its own range. Without them rows are dealt by a hash of the key, and
+	// every shard reads every key to find its own.
 	Bounds []Key `json:"bounds,omitempty"`
 }
 
