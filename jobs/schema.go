@@ -53,9 +53,9 @@ type Change struct {
 type Exposure struct {
 	Expired      int64 `json:"expired"` // already expired: collecting it is the purpose
 	ExpiredBytes int64 `json:"expired_bytes"`
-	Live         int64 `json:"live"` // live or held, and collectable at once
+	Live         int64 `json:"live"` // live or held, and lost at once or before its time
 	LiveBytes    int64 `json:"live_bytes"`
-	Sooner       int64 `json:"sooner"`  // still live, but it would expire sooner than now
+	Sooner       int64 `json:"sooner"`  // it stays live, but gets an earlier expiry
 	Revived      int64 `json:"revived"` // expired, and it would be visible again
 }
 

@@ -18,8 +18,8 @@ import (
 // rules that differ from it.
 //
 // It scans each family whose rule would change. If the new rule would let the
-// collector take a cell that is live under the old one, or bring forward the
-// expiry of a held one, it changes nothing and returns [jobs.ErrRefused].
+// collector take a cell that is live under the old one, or cut short a hold or a
+// lifetime that is still wanted, it changes nothing and returns [jobs.ErrRefused].
 func (j *Jobs) Apply(ctx context.Context, opts jobs.ApplyOptions) (jobs.Plan, error) {
 	if err := opts.Validate(); err != nil {
 		return jobs.Plan{}, err
@@ -103,11 +103,11 @@ func (j *Jobs) weigh(change *jobs.Change, found jobs.Result[exposures]) {
 	if change.Exposes.Live == 0 {
 		return
 	}
-	wayOut := "choose a max age that covers the oldest cell, give the shorter lifetime in the policy, and use retime to shorten"
+	wayOut := "keep the max age or choose one that covers the oldest cell, give the shorter lifetime in the policy, and use retime to shorten"
 	if j.families[change.Object].Shift == 0 {
 		wayOut = "cells with real timestamps need the Offset strategy, and expiry timestamps a new family"
 	}
-	change.Refusal = fmt.Sprintf("it would lose %d live or held cells; %s", change.Exposes.Live, wayOut)
+	change.Refusal = fmt.Sprintf("it would lose %d live or held cells, at once or before their time; %s", change.Exposes.Live, wayOut)
 }
 
 // updateRules makes all of the updates or none.

@@ -79,6 +79,21 @@ func TestApplyRefusesToLoseLiveCells(t *testing.T) {
 	f.wantApplied(true, jobs.Exposure{Sooner: 2})
 }
 
+func TestLowerMaxAgeMayNotCutLifetimesShort(t *testing.T) {
+	f := newFixture(t, offset)
+	f.setPolicy(lifetimes{"long": days(90)})
+	f.write("long#1", "v")
+	f.write("acme#1", "v")
+	f.must(f.wrapped.Apply(f.ctx, "acme#own", set("c", bigtablettl.Expires(days(20)), "v")))
+	f.writeBare("long#unrecorded", "v", -60*day)
+	f.setPolicy(lifetimes{"long": days(90), "acme": days(20)})
+	family := f.cfg.Families["f"]
+	family.MaxAge = 20 * day
+	f.cfg.Families["f"] = family
+	f.configure(f.cfg)
+	f.wantApplied(false, jobs.Exposure{Live: 3, LiveBytes: 6, Sooner: 1})
+}
+
 func TestApplyPointsRealTimestampsToOffset(t *testing.T) {
 	f := newBareFixture(t, bigtablettl.Family{Strategy: bigtablettl.ExpiryTimestamp, Versions: bigtablettl.KeepLatest}, withRule(bigtable.MaxAgePolicy(7*day)))
 	f.writeBare("acme#1", "v", day)

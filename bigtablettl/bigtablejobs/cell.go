@@ -71,7 +71,7 @@ func itemOf(f *btformat.Family, qualifier string, v *btrow.Version, today jobs.T
 		Info: f.Info(v.Stored, v.Written, v.Recorded), Today: today, ByCaller: v.ByCaller,
 		Bytes: int64(len(qualifier) + len(v.Value)), Precision: time.Millisecond, Unstamped: f.Sidecar && !v.Recorded,
 	}
-	if !v.Recorded && it.Written.After(now) {
+	if it.Written = printable(it.Written); !v.Recorded && it.Written.After(now) {
 		it.Written = time.Time{} // the timestamp is shifted
 	}
 	return it

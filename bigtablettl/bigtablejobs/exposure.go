@@ -85,13 +85,23 @@ func (rc ruleChange) exposes(c *cell, after *jobs.Item, now time.Time) jobs.Expo
 	case goneAfter && rc.before.Ageless && c.Recorded && pastPolicy(after, now):
 		// The wrapper wrote it and the family has since lost its rule.
 		return jobs.Exposure{Expired: 1, ExpiredBytes: after.Bytes}
-	case goneAfter, sooner && after.Policy.IsHold():
+	case goneAfter, sooner && after.Policy.IsHold(), sooner && !rc.before.Ageless && cutShort(c, after, now):
 		return jobs.Exposure{Live: 1, LiveBytes: after.Bytes}
 	case sooner:
 		return jobs.Exposure{Sooner: 1}
 	default:
 		return jobs.Exposure{}
 	}
+}
+
+// cutShort reports whether a lower max age ends a cell before the time that the
+// wrapper chose for it and that the caller or the policy still wants.
+func cutShort(c *cell, after *jobs.Item, now time.Time) bool {
+	if !c.Recorded {
+		return btformat.Time(c.Stored).After(now) // only the wrapper stamps the future
+	}
+	outcome, _ := jobs.Decide(after, now, &jobs.RetimeOptions{})
+	return outcome == jobs.Extended || outcome == jobs.CallerChose
 }
 
 // pastPolicy reports whether the policy agrees that an expired item is expired,
