@@ -47,7 +47,7 @@ func configuredFamilies(cfg Config) map[string]family {
 			lifetimes: expiry.Rule{Policy: f.Policy, Shift: format.Shift, NeedsCustomer: cfg.Customer != nil},
 		}
 		switch f.Policy.(type) {
-		case nil, expiry.Lifetime, expiry.PerCustomer:
+		case nil, expiry.Lifetime, expiry.PerCustomer, *expiry.Cache, interface{ Snapshot() expiry.PerCustomer }:
 			configured.anyColumn = true
 		}
 		families[name] = configured

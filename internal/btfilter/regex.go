@@ -59,25 +59,25 @@ func compile(pattern string) (*binaryregexp.Regexp, error) {
 // Prefixed returns a regex that matches prefix+s for each s that pattern
 // matches, and perhaps for others.
 func Prefixed(prefix, pattern string) string {
+	if strings.HasPrefix(pattern, "^") && !strings.ContainsAny(pattern[1:min(2, len(pattern))], "*+?{") {
+		pattern = pattern[1:]
+	}
 	if strings.ContainsAny(pattern, `^\`) {
-		re, err := parse(pattern)
-		if err != nil {
-			return Quote(prefix) + `(?s).*`
+		// An unended \Q would swallow the closing bracket.
+		if re, err := parse(pattern); err != nil || looksBehind(re) || strings.Contains(pattern, `\Q`) {
+			names, ok := literals(pattern)
+			if pattern = OneOf(names); !ok {
+				pattern = "(?s).*"
+			}
 		}
-		dropLookBehind(re)
-		pattern = re.String()
 	}
 	return Quote(prefix) + "(" + pattern + ")"
 }
 
-// dropLookBehind removes the assertions that a prefix could make false.
-func dropLookBehind(re *syntax.Regexp) {
-	if slices.Contains([]syntax.Op{syntax.OpBeginLine, syntax.OpBeginText, syntax.OpWordBoundary, syntax.OpNoWordBoundary}, re.Op) {
-		re.Op = syntax.OpEmptyMatch
-	}
-	for _, sub := range re.Sub {
-		dropLookBehind(sub)
-	}
+// looksBehind reports whether re has an assertion that a prefix could make false.
+func looksBehind(re *syntax.Regexp) bool {
+	return slices.Contains([]syntax.Op{syntax.OpBeginLine, syntax.OpBeginText, syntax.OpWordBoundary, syntax.OpNoWordBoundary}, re.Op) ||
+		slices.ContainsFunc(re.Sub, looksBehind)
 }
 
 // NotPrefixed returns a regex that matches what does not start with prefix.
