@@ -63,7 +63,7 @@ func New(d Dialect, s Schema) *Filter {
 	var roots []*table
 	for i := range tables {
 		t := &tables[i]
-		if t.Expiry != "" {
+		if t.Expiry != "" || t.Err != nil {
 			roots = append(roots, t)
 		}
 		for j := range t.Parents {

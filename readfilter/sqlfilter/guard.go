@@ -49,8 +49,8 @@ func (g *guarding) statement(sql string, tokens syntax.Tokens) (*statement, erro
 	for _, scope := range s.Scopes {
 		s.scope(scope)
 	}
-	if w := s.Write; w != nil && w.Verb < syntax.Update && !g.knows(w.Table.Name) {
-		s.noteMissing(w.Table.Name)
+	if w := s.Write; w != nil && w.Verb < syntax.Update && g.tables[fold(w.Table.Name)] == nil {
+		s.reference(w.Table) // it is in no scope
 	}
 	if s.namesTables {
 		s.renameCTEs()

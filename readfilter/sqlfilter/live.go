@@ -70,6 +70,9 @@ func (c condition) expired() string {
 // condition builds the condition of t. below holds the descendants that led here.
 func (f *Filter) condition(t *table, qualifier, now string, below []*table) (condition, error) {
 	var c condition
+	if t.Err != nil {
+		return c, t.Err
+	}
 	if slices.Contains(below, t) {
 		return c, refusal.Errorf("%w: table %s is on a cycle of ON DELETE CASCADE, so no query can tell which of its rows are live; make one foreign key of the cycle NO ACTION",
 			expiry.ErrUnsupported, t.Name)

@@ -46,6 +46,20 @@ func (f *Filter) Plan(sql string) (p *Plan, cached bool, err error) {
 	return o.plan, cached, o.err
 }
 
+// MayWrite reports, without parsing it, whether a statement could be DML.
+func (f *Filter) MayWrite(sql string) bool {
+	if len(sql) > MaxLength {
+		return true
+	}
+	tokens := f.dialect.Scan(sql)
+	for i := range tokens {
+		if tokens.Keyword(i, "INSERT", "UPDATE", "DELETE", "SET", "REMOVE", "MERGE") && !tokens.Keyword(i-1, "FOR") {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *Plan) size() int {
 	if p == nil {
 		return 0

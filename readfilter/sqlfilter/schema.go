@@ -30,6 +30,9 @@ type Table struct {
 	Customer, Sidecar string
 	// NoReclaim lets writes to the table meet expired rows.
 	NoReclaim bool
+
+	// Err, if it is set, refuses every statement that reaches the table's rows.
+	Err error
 }
 
 // A Column is a column of a [Table].

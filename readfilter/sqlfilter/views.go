@@ -10,7 +10,7 @@ func (s *statement) inline(ref *syntax.Table, view *View) {
 		return
 	}
 	query, err := s.definition(view)
-	if s.fail(err); query != "" {
+	if s.fail(err); query != "" && (s.Write == nil || s.Write.Table != ref) { // Spanner refuses a write to a view
 		s.substitute(ref, s.count(query))
 		s.namesTables = true
 	}

@@ -18,8 +18,8 @@ type Write struct {
 	// the statement's own parameters, and the time under NowKey.
 	Reclaims []Reclaim
 	NowKey   string
-	// Deletes is set for a DELETE, and CommitTimestamp where the statement calls
-	// PENDING_COMMIT_TIMESTAMP, after which the transaction cannot read the table.
+	// Deletes is set for a DELETE, and CommitTimestamp for an insert whose VALUES
+	// call PENDING_COMMIT_TIMESTAMP, after which the transaction cannot read the table.
 	Deletes, CommitTimestamp bool
 
 	filter    *Filter
@@ -61,6 +61,9 @@ func (t *table) isStamped() bool { return t.Stamped && t.Expiry != "" }
 // planWrite plans a guarded statement that writes to t. It returns nil if there
 // is nothing to do.
 func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int) (*Write, error) {
+	if t.Err != nil {
+		return nil, t.Err
+	}
 	if !t.expires && len(t.Parents)+len(t.children) == 0 {
 		return nil, nil
 	}
@@ -73,7 +76,7 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 		}
 	}
 	w := &Write{
-		Table: t.Name, Deletes: parsed.Write.Verb == syntax.Delete, CommitTimestamp: calls(tokens, commitTimestamp),
+		Table: t.Name, Deletes: parsed.Write.Verb == syntax.Delete,
 		filter: f, dialect: f.dialect, table: t, verb: parsed.Write.Verb, sql: guarded, lastParam: nowParam,
 		qualifier: parsed.Write.Table.Qualifier, position: make(map[string]int),
 	}
@@ -84,6 +87,7 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 	} else if ok, err := w.readInsert(o); !ok {
 		return nil, err
 	}
+	w.CommitTimestamp = w.from == "" && calls(tokens, commitTimestamp)
 	if err := w.planReclaims(); err != nil {
 		return nil, err
 	}

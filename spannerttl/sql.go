@@ -1,0 +1,107 @@
+package spannerttl
+
+import (
+	"maps"
+
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/refusal"
+	"github.com/cloudttl/cloudttl/internal/spannerplan"
+	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
+)
+
+// rewriteSQL rewrites a query or DML statement, and clears its way.
+func (c *call) rewriteSQL(req *spannerpb.ExecuteSqlRequest) error {
+	st := spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}
+	st, w, err := c.guard(st, c.mode == partitionedDML || len(req.GetPartitionToken()) > 0)
+	if err == nil && w != nil {
+		st, err = c.write(st, w, req.GetQueryMode() == spannerpb.ExecuteSqlRequest_PLAN)
+	}
+	req.Sql, req.Params, req.ParamTypes = st.SQL, st.Params, st.Types
+	return err
+}
+
+func (c *call) rewritePartitionQuery(req *spannerpb.PartitionQueryRequest) error {
+	st, _, err := c.guard(spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}, true)
+	req.Sql, req.Params, req.ParamTypes = st.SQL, st.Params, st.Types
+	return err
+}
+
+// guard returns a statement that skips expired rows and, for DML, what else it needs.
+func (c *call) guard(st spannerplan.Statement, partitioned bool) (spannerplan.Statement, *sqlfilter.Write, error) {
+	plan, err := c.planSQL(st.SQL)
+	if expiry.ScopeOf(c.ctx, "").IncludeExpired {
+		if err == nil && !plan.DML || refusal.Reason(err) != "" && (c.mode == readOnly || !c.schema.filter.MayWrite(st.SQL)) {
+			return st, nil, nil
+		}
+	}
+	if err != nil {
+		return st, nil, err
+	}
+	if plan.Write != nil {
+		c.table = plan.Write.Table
+	}
+	if st.SQL = plan.SQL; partitioned {
+		st.SQL, err = plan.Partitioned()
+	}
+	if plan.NowKey != "" {
+		st = withParam(st, plan.NowKey, sqlTimestamp, c.nowValue())
+	}
+	return st, plan.Write, err
+}
+
+// planSQL plans a statement. A name that the schema lacks may be that of a new
+// table with a deletion policy, so the schema is then read again.
+func (c *call) planSQL(sql string) (*sqlfilter.Plan, error) {
+	plan, cached, err := c.schema.filter.Plan(sql)
+	c.m.rec.SQLCache(c.ctx, cached)
+	if err != nil || len(plan.Unknown) == 0 || c.reloaded || c.resumed {
+		return plan, err
+	}
+	if err := c.reload(); err != nil {
+		return nil, err
+	}
+	plan, _, err = c.schema.filter.Plan(sql)
+	return plan, err
+}
+
+// write stamps one DML statement and deletes the expired rows in its way.
+func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, planOnly bool) (spannerplan.Statement, error) {
+	run := &sqlRun{call: c, write: w, Statement: st, ask: c.query}
+	switch {
+	case planOnly || c.mode == readOnly: // it will write nothing
+		return run.stamp(dryRun{run})
+	case c.mode == partitionedDML && len(w.Reclaims) > 0 && !w.Deletes:
+		return st, refusal.Errorf("%w: an expired row of %s could stand in the way of the values that this statement sets, and partitioned DML cannot delete it first; run the statement in an ordinary transaction",
+			expiry.ErrUnsupported, w.Reclaims[0].Table)
+	case c.mode == partitionedDML:
+		run.ask = c.outside().query
+		return run.stamp(run)
+	}
+	st, err := run.stamp(run)
+	if err != nil || c.resumed {
+		return st, err
+	}
+	b := sqlBatch{call: c}
+	if err := b.reclaim(run); err != nil {
+		return st, err
+	}
+	return st, b.flush()
+}
+
+var (
+	sqlTimestamp = &spannerpb.Type{Code: spannerpb.TypeCode_TIMESTAMP}
+	sqlTexts     = &spannerpb.Type{Code: spannerpb.TypeCode_ARRAY, ArrayElementType: &spannerpb.Type{Code: spannerpb.TypeCode_STRING}}
+)
+
+// withParam returns st with one more parameter, in maps of its own.
+func withParam(st spannerplan.Statement, key string, t *spannerpb.Type, v *structpb.Value) spannerplan.Statement {
+	values := make(map[string]*structpb.Value, len(st.Params.GetFields())+1)
+	types := make(map[string]*spannerpb.Type, len(st.Types)+1)
+	maps.Copy(values, st.Params.GetFields())
+	maps.Copy(types, st.Types)
+	values[key], types[key] = v, t
+	return spannerplan.Statement{SQL: st.SQL, Params: &structpb.Struct{Fields: values}, Types: types}
+}

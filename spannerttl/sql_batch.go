@@ -1,0 +1,131 @@
+package spannerttl
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/cloudttl/cloudttl/internal/refusal"
+	"github.com/cloudttl/cloudttl/internal/spannerplan"
+	"github.com/cloudttl/cloudttl/internal/telemetry"
+	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
+)
+
+// An sqlBatch runs the caller's statements, and the reclaims before each, in as
+// few calls as it can: one, unless a statement needs to read what those before it wrote.
+type sqlBatch struct {
+	call    *call
+	pending []sqlStep
+	answer  *spannerpb.ExecuteBatchDmlResponse // to the caller; nil until a step has run
+}
+
+// An sqlStep is a statement of the caller's or, where run is set, a reclaim for one.
+type sqlStep struct {
+	spannerplan.Statement
+	run     *sqlRun
+	reclaim sqlfilter.Reclaim
+}
+
+func batchStatements(steps []sqlStep) []*spannerpb.ExecuteBatchDmlRequest_Statement {
+	statements := make([]*spannerpb.ExecuteBatchDmlRequest_Statement, len(steps))
+	for i, s := range steps {
+		statements[i] = &spannerpb.ExecuteBatchDmlRequest_Statement{Sql: s.SQL, Params: s.Params, ParamTypes: s.Types}
+	}
+	return statements
+}
+
+// errBatchEnded stops a batch whose answer already holds a statement's failure.
+var errBatchEnded = errors.New("cloudttl: the batch has ended")
+
+// rewriteBatchDML returns an answer only where it ran the batch itself.
+func (c *call) rewriteBatchDML(req *spannerpb.ExecuteBatchDmlRequest) (*spannerpb.ExecuteBatchDmlResponse, error) {
+	b := &sqlBatch{call: c}
+	err := b.add(req.GetStatements())
+	if err == nil && b.answer == nil && len(b.pending) == len(req.GetStatements()) {
+		req.Statements = batchStatements(b.pending)
+		return nil, nil
+	}
+	if err == nil {
+		err = b.flush()
+	} else if refusal.Reason(err) != "" && len(b.answer.GetResultSets()) > 0 {
+		// Some statements have run, so the refused one fails in its turn.
+		err = cmp.Or(b.flush(), err)
+	}
+	switch {
+	case err == nil, errors.Is(err, errBatchEnded):
+	case len(b.answer.GetResultSets()) > 0:
+		b.answer.Status = status.Convert(c.m.rec.Refused(c.ctx, c.table, err)).Proto()
+	default:
+		return nil, err
+	}
+	return b.answer, nil
+}
+
+func (b *sqlBatch) add(statements []*spannerpb.ExecuteBatchDmlRequest_Statement) error {
+	for _, s := range statements {
+		st, w, err := b.call.guard(spannerplan.Statement{SQL: s.GetSql(), Params: s.GetParams(), Types: s.GetParamTypes()}, false)
+		if err == nil && w != nil {
+			run := &sqlRun{call: b.call, write: w, Statement: st, ask: b.query}
+			if st, err = run.stamp(run); err == nil {
+				err = b.reclaim(run)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		b.pending = append(b.pending, sqlStep{Statement: st})
+	}
+	return nil
+}
+
+// query runs a query after the steps so far.
+func (b *sqlBatch) query(table string, op telemetry.Op, st spannerplan.Statement) (*spannerpb.ResultSet, error) {
+	if err := b.flush(); err != nil {
+		return nil, err
+	}
+	return b.call.query(table, op, st)
+}
+
+// flush runs the pending steps.
+func (b *sqlBatch) flush() error {
+	for len(b.pending) > 0 {
+		steps := b.pending
+		b.pending = nil
+		reply, err := b.call.update(b.call.table, telemetry.Reclaim, batchStatements(steps)...)
+		if err != nil {
+			return err
+		}
+		if b.answer == nil {
+			b.answer = &spannerpb.ExecuteBatchDmlResponse{Status: status.New(codes.OK, "").Proto()}
+		}
+		done := min(len(reply.GetResultSets()), len(steps))
+		if err := b.call.confirmReclaims(steps[:done], reply.GetResultSets()); err != nil {
+			return err
+		}
+		for i, s := range steps[:done] {
+			if s.run == nil {
+				b.answer.ResultSets = append(b.answer.ResultSets, reply.GetResultSets()[i])
+			}
+		}
+		failure := status.ErrorProto(reply.GetStatus())
+		if failure == nil || done == len(steps) {
+			return failure
+		}
+		if steps[done].run == nil {
+			b.answer.Status = reply.GetStatus()
+			return errBatchEnded
+		}
+		// The statement's other reclaims go the same way.
+		rest := steps[done:]
+		n := slices.IndexFunc(append(rest, sqlStep{}), func(s sqlStep) bool { return s.run != rest[0].run })
+		if err := b.call.reclaimAfter(failure, rest[:n]); err != nil {
+			return err
+		}
+		b.pending = rest[n:]
+	}
+	return nil
+}
