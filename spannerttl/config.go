@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 )
 
@@ -90,4 +91,15 @@ func (t Table) validate(name string) error {
 		return errors.New("CustomerColumn names a column that holds a timestamp")
 	}
 	return nil
+}
+
+func (c Config) setups() map[string]spannerschema.Setup {
+	setups := make(map[string]spannerschema.Setup, len(c.Tables))
+	for name, t := range c.Tables {
+		setups[name] = spannerschema.Setup{
+			Column: t.Column, CustomerColumn: t.CustomerColumn, Sidecar: t.Sidecar,
+			AllowMissingPolicy: t.AllowMissingPolicy, NoReclaim: t.NoReclaim,
+		}
+	}
+	return setups
 }

@@ -1,0 +1,96 @@
+package spannerplan
+
+import (
+	"slices"
+
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
+	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
+)
+
+type (
+	table  = spannerschema.Table
+	column = spannerschema.Column
+	link   = spannerschema.Link
+)
+
+// A Planner plans for one schema. It is safe for concurrent use.
+type Planner struct {
+	schema *spannerschema.Schema
+	filter *sqlfilter.Filter
+	// hazards has each table whose writes need any care.
+	hazards map[*table]*hazards
+}
+
+// hazards are the ways in which an expired row can be in the way of a table's
+// writes. All are empty under NoReclaim.
+type hazards struct {
+	own       bool                   // its rows expire
+	uniques   []*spannerschema.Index // an expired row can hold the value
+	parents   []*link                // a new child must not hang on an expired row
+	referrers []*link                // an expired row can pin a referenced value that is not the key
+	blockers  [][]*link              // paths of cascades that end at an expired row which forbids the delete
+}
+
+// New returns a Planner.
+func New(s *spannerschema.Schema, f *sqlfilter.Filter) *Planner {
+	p := &Planner{schema: s, filter: f, hazards: map[*table]*hazards{}}
+	for _, t := range s.Tables {
+		h := new(hazards)
+		if !t.NoReclaim {
+			h = hazardsOf(t)
+		}
+		if t.Expires || len(h.parents)+len(h.referrers)+len(h.blockers) > 0 {
+			p.hazards[t] = h
+		}
+	}
+	return p
+}
+
+func hazardsOf(t *table) *hazards {
+	h := &hazards{own: t.Expires}
+	for _, ix := range t.Indexes {
+		if t.Expires && ix.Unique && !includesKey(t, spannerschema.KeyColumns(ix.Key)) {
+			h.uniques = append(h.uniques, ix)
+		}
+	}
+	for _, l := range t.References {
+		if l.Enforced && l.Parent.Expires && judgeable(l) {
+			h.parents = append(h.parents, l)
+		}
+	}
+	reclaimable := func(l *link) bool { return l.Child.Expires && l.Child.Err == nil && !l.Child.NoReclaim }
+	for _, l := range t.ReferencedBy {
+		offKey := slices.ContainsFunc(l.ParentColumns, func(c *column) bool { return !t.IsKey(c) })
+		if l.Enforced && offKey && judgeable(l) && reclaimable(l) {
+			h.referrers = append(h.referrers, l)
+		}
+	}
+	var walk func(from *table, path []*link)
+	walk = func(from *table, path []*link) {
+		for _, l := range from.ReferencedBy {
+			switch {
+			case !l.Enforced || !judgeable(l) || len(path) == maxCascade || slices.Contains(path, l):
+			case l.Cascade:
+				walk(l.Child, append(slices.Clip(path), l))
+			case reclaimable(l):
+				h.blockers = append(h.blockers, append(slices.Clip(path), l))
+			}
+		}
+	}
+	walk(t, nil)
+	return h
+}
+
+// maxCascade is one more than the deepest interleaving that Spanner allows.
+const maxCascade = 8
+
+func judgeable(l *link) bool {
+	return !l.Parent.Unseen && l.Parent.Err == nil && len(l.Columns) > 0 && len(l.Columns) == len(l.ParentColumns)
+}
+
+// includesKey reports whether rows that agree on columns are the same row.
+func includesKey(t *table, columns []*column) bool {
+	return !slices.ContainsFunc(t.Key, func(p spannerschema.KeyPart) bool { return !slices.Contains(columns, p.Column) })
+}
+
+func keyColumns(t *table) []*column { return spannerschema.KeyColumns(t.Key) }

@@ -1,0 +1,250 @@
+package spannerplan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
+)
+
+// A Probe is one request for the stored rows that matter to a Batch: a key read
+// where that is enough, and else a query.
+type Probe struct {
+	Read  *spannerpb.ReadRequest // without session and transaction
+	Query Statement
+	// Learn gives the answer to the Batch.
+	Learn func(rows []*structpb.ListValue) error
+}
+
+// A probe stays well inside what Spanner allows: 10 MiB in a reply that is not
+// streamed, and 950 parameters, 200 unions and 20 joins in a query.
+const (
+	maxProbeBytes    = 4 << 20
+	maxProbeParams   = 600
+	maxProbeBranches = 100
+	maxProbeJoins    = 20
+)
+
+// Probes returns the requests to make before the Batch is written: none where no
+// row can matter, and one unless the commit is huge.
+func (b *Batch) Probes(now time.Time) ([]Probe, error) {
+	var searches []*search
+	for _, s := range b.searches() {
+		searches = append(searches, s.split()...)
+	}
+	var probes []Probe
+	for len(searches) > 0 {
+		n := fitting(searches)
+		if s := searches[0]; n == 1 && s.isKeyRead() {
+			probes = append(probes, b.readProbe(s, now))
+		} else {
+			p, err := b.queryProbe(searches[:n], now)
+			if err != nil {
+				return nil, err
+			}
+			probes = append(probes, p)
+		}
+		searches = searches[n:]
+	}
+	return probes, nil
+}
+
+// rowOverhead allows for the timestamps and framing of a row in a reply.
+const rowOverhead = 100
+
+func sizeOf(t tuple) int {
+	size := rowOverhead
+	for _, v := range t {
+		size += len(v.GetStringValue())
+	}
+	return size
+}
+
+// split cuts a search into pieces that each fit a probe.
+func (s *search) split() []*search {
+	var pieces []*search
+	size := 0
+	for i := 0; i < len(s.tuples); i++ {
+		if size += sizeOf(s.tuples[i]); size > maxProbeBytes && i > 0 {
+			head := *s
+			head.tuples, s.tuples = s.tuples[:i], s.tuples[i:]
+			if s.kind == sameKey {
+				head.entries, s.entries = s.entries[:i], s.entries[i:]
+			}
+			pieces, size, i = append(pieces, &head), 0, -1
+		}
+	}
+	return append(pieces, s)
+}
+
+// fitting returns how many of the searches go in the next probe.
+func fitting(searches []*search) int {
+	if len(searches) == 1 {
+		return 1
+	}
+	var size, params, joins int
+	for i, s := range searches {
+		for _, t := range s.tuples {
+			size += sizeOf(t)
+		}
+		if s.deleted != nil {
+			params += len(s.deleted.key) * (1 + 2*len(s.deleted.ranges))
+			joins += 2*len(s.path) + 1
+		} else {
+			params += len(s.inputs) + 1
+			joins += min(len(s.tuples)-1, 1)
+			if s.existing {
+				joins++
+			}
+		}
+		if i > 0 && (size > maxProbeBytes || params > maxProbeParams || joins > maxProbeJoins || i == maxProbeBranches) {
+			return i
+		}
+	}
+	return len(searches)
+}
+
+func (s *search) isKeyRead() bool {
+	return s.deleted == nil && s.kind == sameKey && s.given && len(s.table.Owners) == 0
+}
+
+func (s *search) target() *table {
+	if s.deleted != nil {
+		return s.path[len(s.path)-1].Child
+	}
+	_, target, _ := s.columns()
+	return target
+}
+
+// extra returns the columns wanted beside the key.
+func (s *search) extra() []*column {
+	switch {
+	case s.lookUp:
+		return stampColumns(s.table)
+	case s.isKeyRead() && !s.table.IsKey(s.table.Policy.Column):
+		return []*column{s.table.Policy.Column}
+	default:
+		return nil
+	}
+}
+
+func (b *Batch) readProbe(s *search, now time.Time) Probe {
+	t, extra := s.table, s.extra()
+	lists, keys := make([]structpb.ListValue, len(s.tuples)), make([]*structpb.ListValue, len(s.tuples))
+	for i := range keys {
+		lists[i].Values, keys[i] = s.tuples[i], &lists[i]
+	}
+	names := append(spannerschema.ColumnNames(s.inputs), spannerschema.ColumnNames(extra)...)
+	learn := func(rows []*structpb.ListValue) error {
+		var found map[string]*Stored
+		for _, values := range rows {
+			if len(values.GetValues()) != len(names) {
+				return errAnswer(t)
+			}
+			row := storedOf(t, extra, values.GetValues())
+			row.Expired = expiry.Info{Expires: expiryOf(t, row.Stamp)}.Expired(now)
+			if !row.Expired && !s.lookUp {
+				continue
+			}
+			if found == nil {
+				found = map[string]*Stored{}
+			}
+			id, _ := appendID(nil, s.inputs, row.Key)
+			found[string(id)] = row
+		}
+		var id []byte
+		for i := 0; found != nil && i < len(s.tuples); i++ {
+			if id, _ = appendID(id[:0], s.inputs, s.tuples[i]); found[string(id)] != nil {
+				b.note(s, i, found[string(id)])
+			}
+		}
+		return nil
+	}
+	return Probe{Read: &spannerpb.ReadRequest{Table: t.Name, Columns: names, KeySet: &spannerpb.KeySet{Keys: keys}}, Learn: learn}
+}
+
+func errAnswer(t *table) error {
+	return fmt.Errorf("cloudttl: Spanner's answer about table %s does not fit the question", t.Name)
+}
+
+// probeHead counts the columns that start each row of a probe's query: which
+// search found it, for which tuple, and whether it is expired.
+const probeHead = 3
+
+// queryProbe makes one query of many searches. Their rows differ in type, so each
+// fills the slots of its own types and leaves the others NULL.
+func (b *Batch) queryProbe(searches []*search, now time.Time) (Probe, error) {
+	q := b.builder(now)
+	var slots []*column // one of each slot's type
+	wanted, places := make([][]*column, len(searches)), make([][]int, len(searches))
+	for i, s := range searches {
+		wanted[i] = append(keyColumns(s.target()), s.extra()...)
+		for _, c := range wanted[i] {
+			place := 0
+			for place < len(slots) && (!sameType(slots[place], c) || slices.Contains(places[i], place)) {
+				place++
+			}
+			if place == len(slots) {
+				slots = append(slots, c)
+			}
+			places[i] = append(places[i], place)
+		}
+	}
+	nulls := make([]string, len(slots))
+	for i, c := range slots {
+		nulls[i] = q.filter.Dialect().Cast("NULL", c.Type)
+	}
+	var branches []string
+	for i, s := range searches {
+		columns := slices.Clone(nulls)
+		for j, c := range wanted[i] {
+			columns[places[i][j]] = q.column(rowAlias, c)
+		}
+		expired := q.expired(s.target(), rowAlias)
+		scans, ordinal := q.find(s)
+		for _, sc := range scans {
+			if s.lookUp {
+				branches = append(branches, sc.sql(append([]string{strconv.Itoa(i), ordinal, expired}, columns...)))
+			} else {
+				branches = append(branches, sc.sql(append([]string{strconv.Itoa(i), ordinal, "TRUE"}, columns...), expired))
+			}
+		}
+	}
+	st, err := q.finish(strings.Join(branches, " UNION ALL "))
+	return Probe{Query: st, Learn: func(rows []*structpb.ListValue) error {
+		return b.learn(searches, places, probeHead+len(slots), rows)
+	}}, err
+}
+
+func sameType(a, b *column) bool {
+	return a.Code == b.Code && (a.Code != spannerpb.TypeCode_ENUM || a.Type == b.Type)
+}
+
+func (b *Batch) learn(searches []*search, places [][]int, width int, rows []*structpb.ListValue) error {
+	for _, list := range rows {
+		values := list.GetValues()
+		if len(values) != width {
+			return errAnswer(b.Table)
+		}
+		i, err := strconv.Atoi(values[0].GetStringValue())
+		ordinal, _ := strconv.Atoi(values[1].GetStringValue())
+		if err != nil || i < 0 || i >= len(searches) || ordinal < 1 || ordinal > max(len(searches[i].tuples), 1) {
+			return errAnswer(b.Table)
+		}
+		own := make(tuple, len(places[i]))
+		for j, place := range places[i] {
+			own[j] = values[probeHead+place]
+		}
+		row := storedOf(searches[i].target(), searches[i].extra(), own)
+		row.Expired = values[2].GetBoolValue()
+		b.note(searches[i], ordinal-1, row)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package spannerttl
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/cloudttl/cloudttl/internal/spannerwire"
+)
+
+var _ grpc.ClientStream = (*stream)(nil)
+
+// A stream stands in for a server stream. The real one opens when the request is
+// known, since that decides even its method. A failure to open shows at the first
+// receive, where the client passes errors on as they are.
+type stream struct {
+	call
+	method string
+	server grpc.ClientStream // nil where none was opened
+	err    error
+
+	// Of a stream of rows.
+	sieve     *spannerwire.Sieve
+	rejected  error                        // set where Spanner is expected to reject the request
+	req, sent *spannerpb.ExecuteSqlRequest // of a statement
+
+	writes *batchWrite
+}
+
+func (s *stream) SendMsg(m any) error {
+	switch req := m.(type) {
+	case *spannerpb.ReadRequest:
+		s.err = s.openRead(req)
+	case *spannerpb.ExecuteSqlRequest:
+		s.err = s.openStatement(req)
+	case *spannerpb.BatchWriteRequest:
+		s.err = s.openBatchWrite(req)
+	default:
+		s.err = errUnknownRPC(s.method)
+	}
+	if s.err != nil {
+		s.abandon()
+		s.err = s.m.rec.Refused(s.ctx, s.table, s.err)
+	}
+	return nil
+}
+
+func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
+	r, err := s.resume(req.GetResumeToken())
+	if err != nil {
+		return err
+	}
+	if s.sent, err = s.statement(req, r.Server); err != nil {
+		return err
+	}
+	s.req = req
+	s.server, err = s.conn.open(s.ctx, s.method, s.sent)
+	return s.failed(err)
+}
+
+func (s *stream) RecvMsg(m any) error {
+	switch {
+	case s.err != nil:
+		return s.err
+	case s.writes != nil:
+		return s.writes.receive(s.server, m)
+	case s.server == nil:
+		return errUnknownRPC(s.method)
+	}
+	if err := s.server.RecvMsg(m); err != nil {
+		return s.failed(err)
+	}
+	if s.rejected != nil {
+		s.m.doubt()
+		s.err = s.m.rec.Refused(s.ctx, s.table, s.rejected)
+		return s.err
+	}
+	s.err = spannerwire.Edit(m, s.restore)
+	return s.err
+}
+
+// failed does what must follow an error of the server's stream, and returns it.
+func (s *stream) failed(err error) error {
+	if err == nil || errors.Is(err, io.EOF) {
+		return err
+	}
+	s.abandon()
+	if s.req != nil && s.mayReplay(err) {
+		s.m.statements.remember(s.req, s.sent)
+	}
+	if s.req == nil && s.judged && mayBeSchemaChange(err) {
+		s.m.doubt()
+	}
+	return err
+}
+
+// restore makes a message of the server's into one for the client.
+func (s *stream) restore(m *spannerpb.PartialResultSet) error {
+	var cursor spannerwire.Cursor
+	if s.sieve != nil {
+		if err := s.sieve.Sift(m); err != nil {
+			return err
+		}
+		if cursor = s.sieve.Cursor; s.sieve.Dropped > 0 {
+			s.m.rec.Hidden(s.ctx, s.table, s.sieve.Dropped)
+			s.sieve.Dropped = 0
+		}
+	}
+	m.Metadata, m.PrecommitToken = s.announceIn(m.GetMetadata()), s.latest(m.GetPrecommitToken())
+	if len(m.GetResumeToken()) > 0 {
+		m.ResumeToken = spannerwire.Resume{Server: m.GetResumeToken(), Now: s.at, Schema: s.schema.version, Cursor: cursor}.Token()
+	}
+	return nil
+}
+
+func (*stream) CloseSend() error { return nil }
+
+func (s *stream) Header() (metadata.MD, error) {
+	if s.server == nil {
+		return nil, nil
+	}
+	return s.server.Header()
+}
+
+func (s *stream) Trailer() metadata.MD {
+	if s.server == nil {
+		return nil
+	}
+	return s.server.Trailer()
+}
+
+func (s *stream) Context() context.Context {
+	if s.server == nil {
+		return s.ctx
+	}
+	return s.server.Context()
+}
