@@ -58,7 +58,7 @@ func TestTelemetry(t *testing.T) {
 	for _, span := range spans.Ended() {
 		names, text = append(names, span.Name()), text+fmt.Sprint(span.Attributes(), span.Events(), span.Status())
 	}
-	equal(t, "spans", names, []string{"cloudttl.touch test", "cloudttl.read_modify_write test"})
+	equal(t, "spans", names, []string{"cloudttl.touch", "cloudttl.read_modify_write"})
 	if strings.Contains(text, "secret") {
 		t.Errorf("a key, value or customer is in the telemetry: %s", text)
 	}
