@@ -91,3 +91,28 @@ func errUnseen(t *Table, what string) error {
 	return refusal.Errorf("%w: table %s may hold expired rows, but the database role cannot see %s; grant the role SELECT on that",
 		expiry.ErrSchemaMismatch, t.Name, what)
 }
+
+// Descent returns the links that point at t, or at a table to which deletes
+// cascade from t. Each comes once, nearest first.
+func (t *Table) Descent() []*Link {
+	links, seen := slices.Clone(t.ReferencedBy), map[*Table]bool{t: true}
+	for i := 0; i < len(links); i++ {
+		if l := links[i]; l.Cascade && !seen[l.Child] {
+			seen[l.Child] = true
+			links = append(links, l.Child.ReferencedBy...)
+		}
+	}
+	return links
+}
+
+// Blocks reports whether a child row keeps its parent from being deleted. Spanner
+// refuses a deletion policy that would meet such a link.
+func (l *Link) Blocks() bool { return l.Enforced && !l.Cascade }
+
+// String names l for a message.
+func (l *Link) String() string {
+	if l.Interleaved {
+		return "the interleaving of " + l.Child.Name + " in " + l.Parent.Name
+	}
+	return "foreign key " + l.Name + " from " + l.Child.Name + " to " + l.Parent.Name
+}

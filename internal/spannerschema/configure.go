@@ -189,3 +189,21 @@ func (s *Schema) comparePolicy(t *Table, setup Setup) []Mismatch {
 	}
 	return nil
 }
+
+// Obstacle returns why no tool should run a mismatch's DDL, whatever t stores,
+// and the way out. It returns "" if there is no such reason.
+func (s *Schema) Obstacle(t *Table, m Mismatch) string {
+	switch m.Kind {
+	case Unusable:
+		return m.Problem
+	case WrongPolicy:
+		return m.Problem + "; moving it would re-time every row, so run " + s.Dialect.DropPolicy(t.Name) + " and adopt the table in stages"
+	case MissingPolicy:
+		for _, l := range t.Descent() {
+			if l.Blocks() {
+				return l.String() + " does not cascade, so expired rows could not be deleted; if its rows may go with them, run: " + s.Dialect.MakeCascade(l)
+			}
+		}
+	}
+	return ""
+}

@@ -2,6 +2,7 @@ package spannerschema
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/cloudttl/cloudttl/expiry"
 )
@@ -34,4 +35,27 @@ func (d Dialect) DropPolicy(table string) string {
 // StoreColumn returns the DDL that makes an index store a column.
 func (d Dialect) StoreColumn(index, column string) string {
 	return fmt.Sprintf("ALTER INDEX %s ADD %s COLUMN %s", d.Quote(index), d.pick("STORED", "INCLUDE"), d.Quote(column))
+}
+
+// MakeCascade returns the DDL that makes deletes cascade along a link.
+func (d Dialect) MakeCascade(l *Link) string {
+	alter := "ALTER TABLE " + d.Quote(l.Child.Name)
+	switch {
+	case l.Interleaved && l.Enforced:
+		return alter + " SET ON DELETE CASCADE"
+	case l.Interleaved: // Spanner takes it in two steps
+		interleave := alter + " SET INTERLEAVE IN PARENT " + d.Quote(l.Parent.Name)
+		return interleave + "; " + interleave + " ON DELETE CASCADE"
+	}
+	return fmt.Sprintf("%s ADD FOREIGN KEY (%s) REFERENCES %s (%s) ON DELETE CASCADE; %[1]s DROP CONSTRAINT %[5]s",
+		alter, d.QuoteColumns(l.Columns), d.Quote(l.Parent.Name), d.QuoteColumns(l.ParentColumns), d.Quote(l.Name))
+}
+
+// QuoteColumns returns the names of columns as a list in SQL.
+func (d Dialect) QuoteColumns(columns []*Column) string {
+	names := ColumnNames(columns)
+	for i, name := range names {
+		names[i] = d.Quote(name)
+	}
+	return strings.Join(names, ", ")
 }

@@ -43,3 +43,8 @@ func (d Dialect) pick(google, postgres string) string {
 	}
 	return google
 }
+
+// In returns the test of whether an array holds a value. Both are SQL text.
+func (d Dialect) In(value, array string) string {
+	return value + d.pick(" IN UNNEST(", " = ANY(") + array + ")"
+}

@@ -29,6 +29,15 @@ var (
 	}
 )
 
+// Stored returns the value of the policy's column for an expiry, where the zero
+// time means never. It returns false for NULL.
+func (p *Policy) Stored(expires time.Time) (time.Time, bool) {
+	if expires.IsZero() {
+		return time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC), p.Column.NotNull
+	}
+	return p.Shift.Stored(expires), true
+}
+
 // ParsePolicy reads a ROW_DELETION_POLICY_EXPRESSION of either dialect.
 func ParsePolicy(expression string) (column string, shift expiry.Shift, err error) {
 	for _, form := range []*regexp.Regexp{googlePolicy, postgresPolicy} {

@@ -1,0 +1,160 @@
+package spannerjobs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"cloud.google.com/go/spanner"
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/spannerplan"
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
+	"github.com/cloudttl/cloudttl/jobs"
+)
+
+const retimeTag = "cloudttl-retime"
+
+// Retime applies today's policy to the stored rows, as [jobs.Decide] says.
+//
+// A row's write time is its sidecar's, else that of o.WrittenColumn, else, for a
+// row with no expiry, o.AssumeWritten. A row that is moved gets it as its sidecar.
+// Spanner rows do not record who chose their lifetime, so one that the caller
+// chose is replaced too. Rows that vanish with a parent are not counted.
+func (j *Jobs) Retime(ctx context.Context, o jobs.RetimeOptions) (jobs.Result[jobs.Retimed], error) {
+	t, err := j.open(ctx)
+	if err != nil {
+		return jobs.Result[jobs.Retimed]{}, err
+	}
+	r := &retimer{options: o, change: change[jobs.Retimed]{table: t, tag: retimeTag, execute: o.Execute, rejected: jobs.Retimed{Conflicts: 1}}}
+	r.change.settle = r.settle
+	if r.written, err = t.writtenColumn(o.WrittenColumn); err != nil {
+		return jobs.Result[jobs.Retimed]{}, err
+	}
+	result, err := scan[jobs.Retimed]{table: t, name: "retime", settings: jobrun.RetimeSettings(o), visit: r.visit}.run(ctx, o.Options)
+	if err == nil && o.Execute {
+		err = r.undone(result.Total.Conflicts, "changed meanwhile or could not be written; run retime again to apply the policy to them")
+	}
+	return result, err
+}
+
+func (t *table) writtenColumn(name string) (place int, err error) {
+	switch c := t.Column(name); {
+	case name == "":
+		return -1, nil
+	case c == nil || c.Code != spannerpb.TypeCode_TIMESTAMP:
+		return 0, fmt.Errorf("%w: table %s has no timestamp column %q to take write times from", jobs.ErrInvalid, t.Name, name)
+	case c == t.Policy.Column && (t.Sidecar == nil || t.IsKey(t.Sidecar)):
+		return 0, fmt.Errorf("%w: retime would overwrite the write times in %s, and a second run would move the rows again; configure a sidecar to keep them",
+			jobs.ErrInvalid, c.Name)
+	default:
+		return t.keep(c), nil
+	}
+}
+
+type retimer struct {
+	change[jobs.Retimed]
+	options jobs.RetimeOptions
+	written int // the place of WrittenColumn, or -1
+}
+
+// decide completes the row's write time, and judges it.
+func (t *retimer) decide(r *row, now time.Time) (jobs.Outcome, time.Time) {
+	it := &r.item
+	if written, ok := r.time(t.written); ok && it.Written.IsZero() && (t.written != t.stamp || !it.Expires.IsZero()) {
+		it.Written = written
+	}
+	if it.Written.IsZero() && it.Expires.IsZero() {
+		it.Written = t.options.AssumeWritten
+	}
+	return jobs.Decide(it, now, &t.options)
+}
+
+func (t *retimer) visit(ctx context.Context, w *jobrun.Worker[span, jobs.Retimed], rows []row, clock clock) error {
+	now := clock()
+	return t.apply(ctx, w, front(rows, func(r *row) bool {
+		outcome, _ := t.decide(r, now)
+		// A dry run looks closer only to learn a row's size, or of holds below it.
+		closer := outcome.Moves() && (t.execute || outcome == jobs.Vanished || outcome == jobs.Shortened && len(t.children) > 0)
+		if !closer {
+			w.Counts(r.customer).Add(outcome, 0)
+		}
+		return closer
+	}), clock)
+}
+
+func (t *retimer) settle(ctx context.Context, from source, scanned []row, clock clock) ([]verdict[jobs.Retimed], []*spanner.Mutation, error) {
+	before, w, sooner := make(map[string]*row, len(scanned)), narrow, false
+	for i := range scanned {
+		before[identity(t.key(&scanned[i]))] = &scanned[i]
+		outcome, _ := t.decide(&scanned[i], clock())
+		w, sooner = w || outcome == jobs.Vanished, sooner || outcome == jobs.Vanished || outcome == jobs.Shortened
+	}
+	rows, err := t.reread(ctx, from(), scanned, w)
+	protected := make([]jobs.Today, len(rows))
+	if err == nil && sooner {
+		protected, err = t.below(ctx, from, rows)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	verdicts, updates, now := make([]verdict[jobs.Retimed], len(rows), len(scanned)), t.newUpdates(), clock()
+	for i := range rows {
+		r, id := &rows[i], identity(t.key(&rows[i]))
+		outcome, expires := t.decide(r, now)
+		switch shortens := outcome == jobs.Shortened || outcome == jobs.Vanished; {
+		case !outcome.Moves():
+		case identity(r.values) != identity(before[id].values), shortens && !sooner:
+			outcome = jobs.Conflict
+		case shortens && spares(protected[i]):
+			outcome = jobs.Held
+		default:
+			updates.Values = append(updates.Values, t.update(r, expires))
+		}
+		delete(before, id)
+		verdicts[i].customer = r.customer
+		verdicts[i].counts.Add(outcome, r.item.Bytes)
+	}
+	for _, deleted := range before {
+		verdicts = append(verdicts, verdict[jobs.Retimed]{deleted.customer, jobs.Retimed{Unchanged: 1}})
+	}
+	if len(updates.Values) == 0 {
+		return verdicts, nil, nil
+	}
+	m, err := spanner.WrapMutation(&spannerpb.Mutation{Operation: &spannerpb.Mutation_Update{Update: updates}})
+	return verdicts, []*spanner.Mutation{m}, err
+}
+
+func (t *retimer) writesSidecar() bool { return t.sidecar >= len(t.Key) }
+
+func (t *retimer) newUpdates() *spannerpb.Mutation_Write {
+	columns := append(spannerschema.KeyColumns(t.Key), t.Policy.Column)
+	if t.writesSidecar() {
+		columns = append(columns, t.Sidecar)
+	}
+	return &spannerpb.Mutation_Write{Table: t.Name, Columns: spannerschema.ColumnNames(columns)}
+}
+
+// update returns the values, for newUpdates, that give a row an expiry.
+func (t *retimer) update(r *row, expires time.Time) *structpb.ListValue {
+	values := append(slices.Grow(slices.Clip(t.key(r)), 2), t.stored(expires))
+	switch {
+	case !t.writesSidecar():
+	case r.item.Written.IsZero():
+		values = append(values, r.values[t.sidecar])
+	default:
+		values = append(values, spannerplan.Timestamp(r.item.Written))
+	}
+	return &structpb.ListValue{Values: values}
+}
+
+// stored returns the value of the policy's column for an expiry.
+func (t *retimer) stored(expires time.Time) *structpb.Value {
+	if stored, ok := t.Policy.Stored(expires); ok {
+		return spannerplan.Timestamp(stored)
+	}
+	return structpb.NewNullValue()
+}
