@@ -48,7 +48,7 @@ func (t *Tally) Add(it *Item, now time.Time) {
 		return
 	}
 	t.Live++
-	t.Expiring.add(it.Expires, now)
+	t.Expiring.Add(it.Expires, now)
 	if it.overPolicy(now) {
 		t.OverPolicy++
 	}
@@ -105,7 +105,8 @@ type Bucket struct {
 	Count  int64  `json:"count"`
 }
 
-func (h *Histogram) add(expires, now time.Time) {
+// Add counts an item, live at now, that expires then, or never if that is zero.
+func (h *Histogram) Add(expires, now time.Time) {
 	i := neverBucket
 	if !expires.IsZero() {
 		left := expires.Sub(now)

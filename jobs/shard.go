@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// MaxShards is the most shards that ShardBounds cuts a table into.
+const MaxShards = 100_000
+
 // A Shard is one of Count shares of a table's rows. Which shard owns a row
 // depends on the row's key alone, so shards cover each key once however the
 // table splits or changes between their starts. The zero value owns everything.

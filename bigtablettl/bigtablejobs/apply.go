@@ -11,6 +11,7 @@ import (
 	"github.com/cloudttl/cloudttl/bigtablettl"
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btschema"
+	"github.com/cloudttl/cloudttl/internal/jobrun"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -38,20 +39,12 @@ func (j *Jobs) Apply(ctx context.Context, opts jobs.ApplyOptions) (jobs.Plan, er
 			j.weigh(&plan.Changes[i], found)
 		}
 	}
-	if opts.Planned != nil {
-		opts.Planned(plan)
-	}
-	if err := plan.Err(); err != nil || !opts.Execute {
-		return plan, err
-	}
-	if err := j.updateRules(ctx, actual, updates); err != nil {
-		return plan, err
-	}
-	if len(plan.Changes) > len(updates) {
-		err = bigtablettl.Provision(ctx, j.admin, j.schema.ID, j.cfg)
-	}
-	plan.Executed = err == nil
-	return plan, err
+	return jobrun.CarryOut(plan, opts, func() error {
+		if err := j.updateRules(ctx, actual, updates); err != nil || len(plan.Changes) == len(updates) {
+			return err
+		}
+		return bigtablettl.Provision(ctx, j.admin, j.schema.ID, j.cfg)
+	})
 }
 
 // planSchema also returns the new rules of existing families.
@@ -94,12 +87,7 @@ func newRule(f *btformat.Family, old *adminpb.GcRule) *adminpb.GcRule {
 
 // weigh adds to a change what the scan found, and refuses it if that is live data.
 func (j *Jobs) weigh(change *jobs.Change, found jobs.Result[exposures]) {
-	change.Exposes = found.Total[change.Object]
-	for _, c := range found.Customers {
-		if e := c.Counts[change.Object]; e != (jobs.Exposure{}) {
-			change.Customers = append(change.Customers, jobs.Customer[jobs.Exposure]{Name: c.Name, Counts: e})
-		}
-	}
+	jobrun.Expose(change, found, func(e exposures) jobs.Exposure { return e[change.Object] })
 	if change.Exposes.Live == 0 {
 		return
 	}

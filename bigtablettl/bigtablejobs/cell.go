@@ -11,7 +11,7 @@ import (
 
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btrow"
-	"github.com/cloudttl/cloudttl/jobs"
+	"github.com/cloudttl/cloudttl/internal/judge"
 )
 
 // A cell is a stored version, live or not, with its place in its column.
@@ -66,8 +66,8 @@ func cellsOf(f *btformat.Family, items []bigtable.ReadItem) iter.Seq[cell] {
 
 // itemOf describes a version of a configured family as readers see it. Its size
 // is that of its qualifier and value.
-func itemOf(f *btformat.Family, qualifier string, v *btrow.Version, today jobs.Today, now time.Time) jobs.Item {
-	it := jobs.Item{
+func itemOf(f *btformat.Family, qualifier string, v *btrow.Version, today judge.Today, now time.Time) judge.Item {
+	it := judge.Item{
 		Info: f.Info(v.Stored, v.Written, v.Recorded), Today: today, ByCaller: v.ByCaller,
 		Bytes: int64(len(qualifier) + len(v.Value)), Precision: time.Millisecond, Unstamped: f.Sidecar && !v.Recorded,
 	}
@@ -78,8 +78,8 @@ func itemOf(f *btformat.Family, qualifier string, v *btrow.Version, today jobs.T
 }
 
 // eachItem calls visit for each cell that r has in f, a configured family.
-func (j *Jobs) eachItem(ctx context.Context, r *row, f *btformat.Family, now time.Time, visit func(cell, jobs.Item)) error {
-	var today jobs.Today
+func (j *Jobs) eachItem(ctx context.Context, r *row, f *btformat.Family, now time.Time, visit func(cell, judge.Item)) error {
+	var today judge.Today
 	for c := range cellsOf(f, r.cells[f.Name]) {
 		if c.newer == 0 {
 			var err error

@@ -12,6 +12,7 @@ import (
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btschema"
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/jobs"
 	"github.com/cloudttl/cloudttl/readfilter"
 )
@@ -58,7 +59,7 @@ func (j *Jobs) measure(ctx context.Context, opts jobs.Options, actual map[string
 				*counts = exposures{}
 			}
 			for name := range rows[i].cells {
-				err := j.eachItem(ctx, &rows[i], j.families[name], now, func(c cell, it jobs.Item) {
+				err := j.eachItem(ctx, &rows[i], j.families[name], now, func(c cell, it judge.Item) {
 					(*counts)[name] = (*counts)[name].Plus(changes[name].exposes(&c, &it, now))
 				})
 				if err != nil {
@@ -72,7 +73,7 @@ func (j *Jobs) measure(ctx context.Context, opts jobs.Options, actual map[string
 }
 
 // exposes judges one cell. after is what the cell is under the new rule.
-func (rc ruleChange) exposes(c *cell, after *jobs.Item, now time.Time) jobs.Exposure {
+func (rc ruleChange) exposes(c *cell, after *judge.Item, now time.Time) jobs.Exposure {
 	surplus := func(limit int32) bool { return limit > 0 && c.newer >= int(limit) }
 	before := expiry.Info{Expires: rc.before.Expiry(c.Stored)}
 	goneBefore, goneAfter := before.Expired(now) || surplus(rc.versionsBefore), after.Expired(now) || surplus(rc.versionsAfter)
@@ -96,17 +97,17 @@ func (rc ruleChange) exposes(c *cell, after *jobs.Item, now time.Time) jobs.Expo
 
 // cutShort reports whether a lower max age ends a cell before the time that the
 // wrapper chose for it and that the caller or the policy still wants.
-func cutShort(c *cell, after *jobs.Item, now time.Time) bool {
+func cutShort(c *cell, after *judge.Item, now time.Time) bool {
 	if !c.Recorded {
 		return btformat.Time(c.Stored).After(now) // only the wrapper stamps the future
 	}
-	outcome, _ := jobs.Decide(after, now, &jobs.RetimeOptions{})
-	return outcome == jobs.Extended || outcome == jobs.CallerChose
+	outcome, _ := judge.Decide(after, now, &jobs.RetimeOptions{})
+	return outcome == judge.Extended || outcome == judge.CallerChose
 }
 
 // pastPolicy reports whether the policy agrees that an expired item is expired,
 // which it need not if the item was stored under another max age.
-func pastPolicy(it *jobs.Item, now time.Time) bool {
-	outcome, _ := jobs.Decide(it, now, &jobs.RetimeOptions{})
-	return outcome == jobs.Unchanged
+func pastPolicy(it *judge.Item, now time.Time) bool {
+	outcome, _ := judge.Decide(it, now, &jobs.RetimeOptions{})
+	return outcome == judge.Unchanged
 }

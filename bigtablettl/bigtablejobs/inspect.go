@@ -15,6 +15,7 @@ import (
 	"github.com/cloudttl/cloudttl/internal/btfilter"
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btschema"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/internal/refusal"
 	"github.com/cloudttl/cloudttl/jobs"
 	"github.com/cloudttl/cloudttl/readfilter"
@@ -66,7 +67,7 @@ func (j *Jobs) inspectFamily(ctx context.Context, r *row, name string, gc *admin
 		return nil, err
 	}
 	var entries []jobs.Entry
-	add := func(c cell, it jobs.Item) {
+	add := func(c cell, it judge.Item) {
 		e := jobs.Entry{
 			Family: name, Column: jobs.Key(c.qualifier), Stored: printable(btformat.Time(c.Stored)), Written: printable(it.Written),
 			Expires: it.Expires, ByCaller: it.ByCaller, Value: new(jobs.Key(c.Value)),
@@ -88,7 +89,7 @@ func (j *Jobs) inspectFamily(ctx context.Context, r *row, name string, gc *admin
 	}
 	f := btformat.Plain(name, rule)
 	for c := range cellsOf(f, r.cells[name]) {
-		add(c, jobs.Item{Info: f.Info(c.Stored, c.Written, false)})
+		add(c, judge.Item{Info: f.Info(c.Stored, c.Written, false)})
 	}
 	return entries, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btschema"
-	"github.com/cloudttl/cloudttl/jobs"
+	"github.com/cloudttl/cloudttl/internal/judge"
 )
 
 const unit = "cell"
@@ -59,9 +59,9 @@ func (j *Jobs) customer(key string) string {
 }
 
 // ask returns what the policy says today about a column of a configured family.
-func (j *Jobs) ask(ctx context.Context, f *btformat.Family, qualifier, customer string) (jobs.Today, error) {
+func (j *Jobs) ask(ctx context.Context, f *btformat.Family, qualifier, customer string) (judge.Today, error) {
 	rule := expiry.Rule{Policy: j.cfg.Families[f.Name].Policy, Shift: f.Shift, NeedsCustomer: j.cfg.Customer != nil}
-	return jobs.Ask(ctx, rule, expiry.Target{Table: j.schema.ID, Family: f.Name, Column: qualifier, Customer: customer})
+	return judge.Ask(ctx, rule, expiry.Target{Table: j.schema.ID, Family: f.Name, Column: qualifier, Customer: customer})
 }
 
 // matchingSchema reads the table's families, and fails unless they are as configured.

@@ -10,6 +10,7 @@ import (
 	"github.com/cloudttl/cloudttl/internal/btfilter"
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -77,7 +78,7 @@ func (p purge) visit(ctx context.Context, rows []row, w *jobrun.Worker[span, job
 func (p purge) plan(ctx context.Context, r *row, f *btformat.Family, counts *jobs.Purged, d *deletes) error {
 	var (
 		column string
-		today  jobs.Today
+		today  judge.Today
 	)
 	for i := range r.cells[f.Name] {
 		item := &r.cells[f.Name][i]
@@ -90,11 +91,11 @@ func (p purge) plan(ctx context.Context, r *row, f *btformat.Family, counts *job
 			if today, err = p.ask(ctx, f, qualifier, r.customer); err != nil {
 				return err
 			}
-			if column = item.Column; !new(jobs.Purged).Spares(today) {
+			if column = item.Column; !today.Protected() {
 				d.add(r.key, f.Name, column[len(f.Name)+1:], item.Timestamp)
 			}
 		}
-		if !isSidecar && !counts.Spares(today) {
+		if !isSidecar && !today.Spared(counts) {
 			counts.Deleted++
 		}
 	}

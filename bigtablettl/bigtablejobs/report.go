@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -26,7 +27,7 @@ func (j *Jobs) tally(ctx context.Context, rows []row, w *jobrun.Worker[span, job
 	for i := range rows {
 		tally := w.Counts(rows[i].customer)
 		for name := range rows[i].cells {
-			if err := j.eachItem(ctx, &rows[i], j.families[name], now, func(_ cell, it jobs.Item) { tally.Add(&it, now) }); err != nil {
+			if err := j.eachItem(ctx, &rows[i], j.families[name], now, func(_ cell, it judge.Item) { it.Count(tally, now) }); err != nil {
 				return err
 			}
 		}

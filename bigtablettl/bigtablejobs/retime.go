@@ -13,6 +13,7 @@ import (
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btrow"
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/internal/telemetry"
 	"github.com/cloudttl/cloudttl/jobs"
 )
@@ -103,7 +104,7 @@ func (rt *retime) retimeRow(ctx context.Context, r *row) (jobs.Retimed, error) {
 		now := rt.cfg.Now()
 		edit.Now, edit.Plan = now, func(stored *btrow.Row) error {
 			plan = rowPlan{opts: rt.opts, now: now}
-			return plan.make(stored, func(c *btrow.Column) (jobs.Today, error) {
+			return plan.make(stored, func(c *btrow.Column) (judge.Today, error) {
 				return rt.ask(ctx, c.Family, c.Qualifier, r.customer)
 			})
 		}

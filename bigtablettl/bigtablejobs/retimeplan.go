@@ -11,6 +11,7 @@ import (
 
 	"github.com/cloudttl/cloudttl/internal/btformat"
 	"github.com/cloudttl/cloudttl/internal/btrow"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -27,14 +28,14 @@ type rowPlan struct {
 // A verdict is the fate of one version. To is where it ends up, moved or not.
 type verdict struct {
 	btrow.Move
-	outcome jobs.Outcome
+	outcome judge.Outcome
 	bytes   int64
 }
 
-func (v *verdict) stay(why jobs.Outcome) { v.outcome, v.To = why, v.From.Stored }
+func (v *verdict) stay(why judge.Outcome) { v.outcome, v.To = why, v.From.Stored }
 
 // make judges the row's cells, and then moves them in memory.
-func (p *rowPlan) make(r *btrow.Row, ask func(*btrow.Column) (jobs.Today, error)) error {
+func (p *rowPlan) make(r *btrow.Row, ask func(*btrow.Column) (judge.Today, error)) error {
 	columns := r.Columns()
 	movable := make([][]verdict, len(columns))
 	for i, c := range columns {
@@ -59,22 +60,22 @@ func (p *rowPlan) make(r *btrow.Row, ask func(*btrow.Column) (jobs.Today, error)
 	return nil
 }
 
-func (p *rowPlan) judge(c *btrow.Column, v btrow.Version, today jobs.Today) verdict {
+func (p *rowPlan) judge(c *btrow.Column, v btrow.Version, today judge.Today) verdict {
 	it := itemOf(c.Family, c.Qualifier, &v, today, p.now)
 	if !v.Recorded && !it.Written.IsZero() && !p.opts.AssumeUnshifted {
 		it.Written, it.Ambiguous = time.Time{}, true
 	}
-	outcome, expires := jobs.Decide(&it, p.now, p.opts)
+	outcome, expires := judge.Decide(&it, p.now, p.opts)
 	result := verdict{Move: btrow.Move{From: v, To: v.Stored}, outcome: outcome, bytes: it.Bytes}
 	// Its timestamp is all that is known of such a cell, and only a hold is worth losing that for.
-	unknown := it.Written.IsZero() && !today.Policy.IsHold() && outcome != jobs.Unchanged && outcome != jobs.NoLifetime
+	unknown := it.Written.IsZero() && !today.Policy.IsHold() && outcome != judge.Unchanged && outcome != judge.NoLifetime
 	switch {
 	case unknown && it.Ambiguous:
-		result.outcome = jobs.CannotTell
+		result.outcome = judge.CannotTell
 	case unknown:
-		result.outcome = jobs.NoWriteTime
+		result.outcome = judge.NoWriteTime
 	case outcome.Moves() && c.Family.Aggregate:
-		result.outcome, p.cause = jobs.Conflict, errAggregate
+		result.outcome, p.cause = judge.Conflict, errAggregate
 	case outcome.Moves():
 		result.To, result.ByCaller = c.Family.Stored(expires, v.Written), it.Written.IsZero()
 	}
@@ -97,9 +98,9 @@ func (p *rowPlan) reconcile(c *btrow.Column, column []verdict) {
 	}
 	slices.SortFunc(byStored, func(a, b *verdict) int { return cmp.Compare(b.From.Stored, a.From.Stored) })
 	for _, v := range byStored {
-		replaced := v.outcome == jobs.Revived && c.Family.Versions == btformat.KeepAll && written[v.From.Written]
-		if replaced || v.outcome == jobs.Extended && displaced(v, staying) {
-			v.stay(jobs.Unchanged)
+		replaced := v.outcome == judge.Revived && c.Family.Versions == btformat.KeepAll && written[v.From.Written]
+		if replaced || v.outcome == judge.Extended && displaced(v, staying) {
+			v.stay(judge.Unchanged)
 		}
 		staying[v.From.Stored], written[v.From.Written] = !v.outcome.Moves(), true
 	}
@@ -123,7 +124,7 @@ func keepOrder(column []verdict) {
 		}
 		for k := range column {
 			if column[k].outcome.Moves() {
-				column[k].stay(jobs.CannotTell)
+				column[k].stay(judge.CannotTell)
 			}
 		}
 		return
@@ -134,7 +135,7 @@ func (p *rowPlan) move(r *btrow.Row, c *btrow.Column, column []verdict) error {
 	var moves []btrow.Move
 	for _, v := range column {
 		// A rollback also takes the sidecar from a cell that was never shifted.
-		unshifted := p.opts.Unshift && v.outcome == jobs.Unchanged && v.From.Recorded && v.To == v.From.Written && v.To >= c.Family.FirstLive(p.now)
+		unshifted := p.opts.Unshift && v.outcome == judge.Unchanged && v.From.Recorded && v.To == v.From.Written && v.To >= c.Family.FirstLive(p.now)
 		if v.outcome.Moves() || unshifted {
 			moves = append(moves, v.Move)
 		}
@@ -175,7 +176,7 @@ func dropSidecars(r *btrow.Row, c *btrow.Column) error {
 func (p *rowPlan) abandon(cause error) {
 	for i := range p.verdicts {
 		if v := &p.verdicts[i]; v.outcome.Moves() {
-			v.stay(jobs.Conflict)
+			v.stay(judge.Conflict)
 			p.cause = cause
 		}
 	}
@@ -183,7 +184,7 @@ func (p *rowPlan) abandon(cause error) {
 
 func (p *rowPlan) counts() (counts jobs.Retimed) {
 	for _, v := range p.verdicts {
-		counts.Add(v.outcome, v.bytes)
+		v.outcome.Count(&counts, v.bytes)
 	}
 	return counts
 }

@@ -2,11 +2,11 @@ package bigtablejobs
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"cloud.google.com/go/bigtable"
 
+	"github.com/cloudttl/cloudttl/internal/jobrun"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -76,9 +76,8 @@ func (s span) split(samples []string, n int) []span {
 // for [jobs.Shard.Bounds]. Call it once, and give its answer to every shard. A
 // table with few tablets leaves some shards empty.
 func (j *Jobs) ShardBounds(ctx context.Context, n int) ([]jobs.Key, error) {
-	const maxShards = 100_000
-	if n < 1 || n > maxShards {
-		return nil, fmt.Errorf("%w: %d shards; want 1 to %d", jobs.ErrInvalid, n, maxShards)
+	if err := jobrun.CheckShards(n); err != nil {
+		return nil, err
 	}
 	samples, err := j.table.SampleRowKeys(ctx)
 	if err != nil {

@@ -21,10 +21,9 @@ its own range. Without it, each shard reads every key to find its own.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			const most = 100_000
 			n, err := strconv.Atoi(args[0])
-			if err != nil || n < 2 || n > most {
-				return usagef("the number of shards is %q; write one from 2 to %d", args[0], most)
+			if err != nil || n < 2 || n > jobs.MaxShards {
+				return usagef("the number of shards is %q; write one from 2 to %d", args[0], jobs.MaxShards)
 			}
 			_, db, err := a.open(cmd.Context(), "shards")
 			if err != nil {
