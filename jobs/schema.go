@@ -56,6 +56,7 @@ type Exposure struct {
 	Live         int64 `json:"live"` // live or held, and lost at once or before its time
 	LiveBytes    int64 `json:"live_bytes"`
 	Sooner       int64 `json:"sooner"`  // it stays live, but gets an earlier expiry
+	Later        int64 `json:"later"`   // it gets a later expiry
 	Revived      int64 `json:"revived"` // expired, and it would be visible again
 }
 
@@ -66,6 +67,7 @@ func (e Exposure) Plus(other Exposure) Exposure {
 	e.Live += other.Live
 	e.LiveBytes += other.LiveBytes
 	e.Sooner += other.Sooner
+	e.Later += other.Later
 	e.Revived += other.Revived
 	return e
 }

@@ -36,7 +36,7 @@ func (j *Jobs) Apply(ctx context.Context, opts jobs.ApplyOptions) (jobs.Plan, er
 			return plan, err
 		}
 		for i := range plan.Changes {
-			j.weigh(&plan.Changes[i], found)
+			j.weigh(&plan.Changes[i], actual[plan.Changes[i].Object].GetGcRule(), found)
 		}
 	}
 	return jobrun.CarryOut(plan, opts, func() error {
@@ -86,14 +86,18 @@ func newRule(f *btformat.Family, old *adminpb.GcRule) *adminpb.GcRule {
 }
 
 // weigh adds to a change what the scan found, and refuses it if that is live data.
-func (j *Jobs) weigh(change *jobs.Change, found jobs.Result[exposures]) {
+func (j *Jobs) weigh(change *jobs.Change, old *adminpb.GcRule, found jobs.Result[exposures]) {
 	jobrun.Expose(change, found, func(e exposures) jobs.Exposure { return e[change.Object] })
 	if change.Exposes.Live == 0 {
 		return
 	}
-	wayOut := "keep the max age or choose one that covers the oldest cell, give the shorter lifetime in the policy, and use retime to shorten"
-	if j.families[change.Object].Shift == 0 {
+	wayOut := "keep the max age, give the shorter lifetime in the policy, and use retime to shorten"
+	switch maxAge, _, _ := btschema.Shape(old); {
+	case j.families[change.Object].Shift == 0:
 		wayOut = "cells with real timestamps need the Offset strategy, and expiry timestamps a new family"
+	case maxAge == 0:
+		wayOut = "choose a max age of over a week more than the oldest cell's age; if a customer is under hold, " +
+			"apply a copy of the policy that gives them never, and then run retime with the real one"
 	}
 	change.Refusal = fmt.Sprintf("it would lose %d live or held cells, at once or before their time; %s", change.Exposes.Live, wayOut)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/bigtable"
 	"google.golang.org/grpc/codes"
@@ -87,10 +88,7 @@ func TestLowerMaxAgeMayNotCutLifetimesShort(t *testing.T) {
 	f.must(f.wrapped.Apply(f.ctx, "acme#own", set("c", bigtablettl.Expires(days(20)), "v")))
 	f.writeBare("long#unrecorded", "v", -60*day)
 	f.setPolicy(lifetimes{"long": days(90), "acme": days(20)})
-	family := f.cfg.Families["f"]
-	family.MaxAge = 20 * day
-	f.cfg.Families["f"] = family
-	f.configure(f.cfg)
+	f.setMaxAge(20 * day)
 	f.wantApplied(false, jobs.Exposure{Live: 3, LiveBytes: 6, Sooner: 1})
 }
 
@@ -156,4 +154,58 @@ func TestApplyRefusesAStalePlan(t *testing.T) {
 		t.Errorf("Apply = %v", err)
 	}
 	f.wantDrift(true)
+}
+
+func (f *fixture) setMaxAge(maxAge time.Duration) {
+	family := f.cfg.Families["f"]
+	family.MaxAge = maxAge
+	f.cfg.Families["f"] = family
+	f.configure(f.cfg)
+}
+
+// With no sidecar, nothing tells a cell that is shifted for 15 days from an old one.
+func TestLowerMaxAgeMayNotCutUnrecordedLifetimesShort(t *testing.T) {
+	family := offset
+	family.Sidecar = false
+	f := newFixture(t, family)
+	f.setPolicy(lifetimes{"short": days(15)})
+	f.write("short#1", "v")
+	f.write("acme#1", "v")
+	f.setMaxAge(20 * day)
+	f.wantApplied(false, jobs.Exposure{Live: 2, LiveBytes: 4})
+
+	f.setPolicy(lifetimes{"short": days(20), "acme": days(20)})
+	f.wantApplied(true, jobs.Exposure{Sooner: 2})
+}
+
+func TestLowerMaxAgeMayNotCutNamelessCellsShort(t *testing.T) {
+	f := newFixture(t, offset)
+	f.must(f.wrapped.Apply(expiry.WithCustomer(f.ctx, "acme"), "#1", set("c", bigtable.ServerTime, "v")))
+	f.setMaxAge(20 * day)
+	f.wantApplied(false, jobs.Exposure{Live: 1, LiveBytes: 2})
+}
+
+func TestFirstMaxAgeLeavesTimeToRetime(t *testing.T) {
+	for _, sidecar := range []bool{true, false} {
+		family := offset
+		family.Sidecar = sidecar
+		f := newBareFixture(t, family, withRule(nil))
+		f.setPolicy(lifetimes{"long": days(400)})
+		f.writeBare("long#1", "v", 29*day)
+		f.writeBare("acme#1", "v", 29*day)
+		if change := f.wantApplied(false, jobs.Exposure{Live: 1, LiveBytes: 2, Sooner: 1}); !strings.Contains(change.Refusal, "a week") {
+			t.Errorf("refusal = %q", change.Refusal)
+		}
+		f.setMaxAge(37 * day)
+		f.wantApplied(true, jobs.Exposure{Sooner: 2})
+	}
+}
+
+func TestHigherMaxAgeIsNotSilent(t *testing.T) {
+	f := newFixture(t, offset)
+	f.write("acme#expired", "v")
+	f.clock.Advance(30 * day)
+	f.write("acme#live", "v")
+	f.setMaxAge(40 * day)
+	f.wantApplied(true, jobs.Exposure{Later: 1, Revived: 1})
 }

@@ -77,37 +77,52 @@ func (rc ruleChange) exposes(c *cell, after *judge.Item, now time.Time) jobs.Exp
 	surplus := func(limit int32) bool { return limit > 0 && c.newer >= int(limit) }
 	before := expiry.Info{Expires: rc.before.Expiry(c.Stored)}
 	goneBefore, goneAfter := before.Expired(now) || surplus(rc.versionsBefore), after.Expired(now) || surplus(rc.versionsAfter)
-	sooner := expiry.Compare(after.Expires, before.Expires) < 0
+	order := expiry.Compare(after.Expires, before.Expires)
 	switch {
 	case goneBefore && goneAfter:
 		return jobs.Exposure{}
 	case goneBefore:
 		return jobs.Exposure{Revived: 1}
-	case goneAfter && rc.before.Ageless && c.Recorded && pastPolicy(after, now):
-		// The wrapper wrote it and the family has since lost its rule.
+	case goneAfter && rc.before.Ageless && c.Recorded && retimeWould(after, now) == judge.Unchanged:
+		// The wrapper wrote it, the policy agrees that it is expired, and the family
+		// has since lost its rule.
 		return jobs.Exposure{Expired: 1, ExpiredBytes: after.Bytes}
-	case goneAfter, sooner && after.Policy.IsHold(), sooner && !rc.before.Ageless && cutShort(c, after, now):
+	case goneAfter, order < 0 && rc.cutsShort(c, after, now):
 		return jobs.Exposure{Live: 1, LiveBytes: after.Bytes}
-	case sooner:
+	case order < 0:
 		return jobs.Exposure{Sooner: 1}
+	case order > 0:
+		return jobs.Exposure{Later: 1}
 	default:
 		return jobs.Exposure{}
 	}
 }
 
-// cutShort reports whether a lower max age ends a cell before the time that the
-// wrapper chose for it and that the caller or the policy still wants.
-func cutShort(c *cell, after *judge.Item, now time.Time) bool {
-	if !c.Recorded {
-		return btformat.Time(c.Stored).After(now) // only the wrapper stamps the future
+// timeToRetime is the least life that a family's first max age must leave to a
+// cell that the policy would keep longer. Retime can only run once the rule is set.
+const timeToRetime = 7 * 24 * time.Hour
+
+// cutsShort reports whether a cell that gets an earlier expiry is wanted for longer.
+func (rc ruleChange) cutsShort(c *cell, after *judge.Item, now time.Time) bool {
+	switch {
+	case after.Policy.IsHold():
+		return true
+	case rc.before.Ageless:
+		it := *after
+		if !c.Recorded && it.Shift > 0 {
+			it.Written = btformat.Time(c.Stored) // as in a table that is being adopted
+		}
+		return (it.Nameless || retimeWould(&it, now) == judge.Extended) && it.Expired(now.Add(timeToRetime))
+	case c.Recorded:
+		outcome := retimeWould(after, now)
+		return outcome == judge.Extended || outcome == judge.CallerChose || outcome == judge.NoLifetime
 	}
-	outcome, _ := judge.Decide(after, now, &jobs.RetimeOptions{})
-	return outcome == judge.Extended || outcome == judge.CallerChose
+	// Its timestamp may be shifted, which would hide how long it is meant to live.
+	// The new max age is right for it only where that is the policy's lifetime too.
+	return after.Policy != expiry.After(time.Duration(after.Shift)) || btformat.Time(c.Stored).After(now)
 }
 
-// pastPolicy reports whether the policy agrees that an expired item is expired,
-// which it need not if the item was stored under another max age.
-func pastPolicy(it *judge.Item, now time.Time) bool {
+func retimeWould(it *judge.Item, now time.Time) judge.Outcome {
 	outcome, _ := judge.Decide(it, now, &jobs.RetimeOptions{})
-	return outcome == judge.Unchanged
+	return outcome
 }

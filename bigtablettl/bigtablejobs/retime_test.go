@@ -201,3 +201,15 @@ func TestRetimeUnderMultiClusterRouting(t *testing.T) {
 	f.wantRetimed(shorten, jobs.Retimed{Shortened: 1})
 	f.wantVisible("acme#1 v 0 7")
 }
+
+func TestHoldWithoutReviveLeavesExpiredVersionsToRevive(t *testing.T) {
+	f := newFixture(t, offset)
+	f.writeBare("acme#1", "old", 31*day)
+	f.writeBare("acme#1", "new", day)
+	f.setPolicy(lifetimes{"acme": expiry.Hold()})
+	opts := jobs.RetimeOptions{Options: execute, AssumeUnshifted: true}
+	f.wantRetimed(opts, jobs.Retimed{Extended: 1, NeedsRevive: 1})
+	opts.Revive = true
+	f.wantRetimed(opts, jobs.Retimed{Unchanged: 1, Revived: 1})
+	f.wantVisible("acme#1 new -1 -", "acme#1 old -31 -")
+}

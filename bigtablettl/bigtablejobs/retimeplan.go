@@ -37,7 +37,7 @@ func (v *verdict) stay(why judge.Outcome) { v.outcome, v.To = why, v.From.Stored
 // make judges the row's cells, and then moves them in memory.
 func (p *rowPlan) make(r *btrow.Row, ask func(*btrow.Column) (judge.Today, error)) error {
 	columns := r.Columns()
-	movable := make([][]verdict, len(columns))
+	movable, revivable := make([][]verdict, len(columns)), make([]bool, len(columns))
 	for i, c := range columns {
 		today, err := ask(c)
 		if err != nil {
@@ -49,10 +49,17 @@ func (p *rowPlan) make(r *btrow.Row, ask func(*btrow.Column) (judge.Today, error
 		p.reconcile(c, movable[i])
 		p.verdicts = append(p.verdicts, movable[i]...)
 		for _, v := range c.Expired {
-			p.verdicts = append(p.verdicts, p.judge(c, v, today))
+			expired := p.judge(c, v, today)
+			p.verdicts, revivable[i] = append(p.verdicts, expired), revivable[i] || expired.outcome == judge.NeedsRevive
 		}
 	}
 	for i, c := range columns {
+		if c.Family.Versions == btformat.KeepLatest && (len(movable[i]) > 1 || revivable[i]) {
+			// A KeepLatest move would drop the other versions, which nobody has overwritten.
+			history := *c.Family
+			history.Versions = btformat.KeepPerExpiry
+			c.Family = &history
+		}
 		if err := p.move(r, c, movable[i]); err != nil {
 			return err
 		}
@@ -142,12 +149,6 @@ func (p *rowPlan) move(r *btrow.Row, c *btrow.Column, column []verdict) error {
 	}
 	if len(moves) == 0 {
 		return nil
-	}
-	if len(column) > 1 && c.Family.Versions == btformat.KeepLatest {
-		// A KeepLatest move would drop the other versions, which nobody has overwritten.
-		history := *c.Family
-		history.Versions = btformat.KeepPerExpiry
-		c.Family = &history
 	}
 	if err := c.Move(moves); err != nil || !p.opts.Unshift {
 		return err

@@ -90,7 +90,8 @@ func (a *app) applyTable(ctx context.Context, f *applyFlags, t table) (jobs.Plan
 var exposureColumns = []column[jobs.Exposure]{
 	{"EXPIRED", func(e jobs.Exposure) string { return count(e.Expired) }, true, ""},
 	{"LIVE", func(e jobs.Exposure) string { return count(e.Live) }, true, "live or held data that the collector could take at once."},
-	{"SOONER", func(e jobs.Exposure) string { return count(e.Sooner) }, false, "live data that would expire sooner."},
+	{"SOONER", func(e jobs.Exposure) string { return count(e.Sooner) }, false, "live data that would expire sooner. Where the policy keeps it longer, run retime next."},
+	{"LATER", func(e jobs.Exposure) string { return count(e.Later) }, false, "live data that would expire later. retime --shorten puts it back on policy."},
 	{"REVIVED", func(e jobs.Exposure) string { return count(e.Revived) }, false, "expired data that would be visible again."},
 }
 
