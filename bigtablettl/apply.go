@@ -3,6 +3,7 @@ package bigtablettl
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"cloud.google.com/go/bigtable"
 	"google.golang.org/grpc/codes"
@@ -27,26 +28,40 @@ func (t *Table) Apply(ctx context.Context, row string, m *bigtable.Mutation, opt
 	if inside := btclient.Open(m); inside.IsConditional {
 		return t.refused(ctx, c.applyIf(ctx, row, inside, opts))
 	}
-	return t.refused(ctx, c.apply(ctx, row, m, opts))
+	blind, ops, err := c.rewrite(ctx, row, m)
+	switch {
+	case blind != nil:
+		return t.bare.Apply(ctx, row, blind, opts...)
+	case err == nil:
+		err = c.applyAfterRead(ctx, row, ops)
+	}
+	return t.refused(ctx, err)
 }
 
-func (c *call) apply(ctx context.Context, key string, m *bigtable.Mutation, opts []bigtable.ApplyOption) error {
-	var room [16]btrow.Op
-	ops, err := c.resolve(ctx, room[:0], key, btclient.Open(m).Ops)
+// scratch holds lists of operations, which are large, between calls.
+var scratch = sync.Pool{New: func() any { return new([]btrow.Op) }}
+
+// rewrite returns m as it is to be sent or, if that depends on the row, its operations.
+func (c *call) rewrite(ctx context.Context, key string, m *bigtable.Mutation) (*bigtable.Mutation, []btrow.Op, error) {
+	room, s := scratch.Get().(*[]btrow.Op), stamper{call: c}
+	ops, err := s.resolve(ctx, *room, key, btclient.Open(m).Ops)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
+	defer func() {
+		clear(ops)
+		*room = ops
+		scratch.Put(room)
+	}()
 	if !btrow.Blind(ops) {
-		return c.applyAfterRead(ctx, key, slices.Clone(ops))
+		return nil, slices.Clone(ops), nil
 	}
 	var batch btrow.Batch
-	if m, err = batch.Build(ops, 0); err != nil {
-		return err
-	}
-	return c.bare.Apply(ctx, key, m, opts...)
+	m, err = batch.Build(ops, 0)
+	return m, nil, err
 }
 
-func (c *call) applyAfterRead(ctx context.Context, key string, ops []btrow.Op) error {
+func (c call) applyAfterRead(ctx context.Context, key string, ops []btrow.Op) error {
 	var needs btrow.Needs
 	needs.Ops(ops)
 	edit := c.edit(key, purposeOf(ops), &needs, func(row *btrow.Row) error { return row.Apply(ops) })

@@ -114,7 +114,7 @@ func BenchmarkKeepAllWrite(b *testing.B) {
 		})
 	})
 	for _, rows := range []int{1000, 10_000} {
-		keys := numbered("acme#%09d", rows)
+		keys := mixedKeys(rows)
 		b.Run(fmt.Sprintf("ApplyBulk-%drows", rows), func(b *testing.B) {
 			bench.Compare(b, bench.Pair{Target: sidecarParity,
 				Baseline: func() error {

@@ -96,6 +96,15 @@ func BenchmarkApply(b *testing.B) {
 	}
 }
 
+// mixedKeys returns keys in runs of five for one customer, then the other.
+func mixedKeys(n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("%s#%09d", []string{"acme", "globex"}[i/5%2], i)
+	}
+	return keys
+}
+
 func applyAll(table bigtable.TableAPI, keys []string, build func(key string, now time.Time) *bigtable.Mutation) func() error {
 	return func() error {
 		muts, now := make([]*bigtable.Mutation, len(keys)), time.Now()
@@ -113,7 +122,7 @@ func BenchmarkApplyBulk(b *testing.B) {
 		for _, rows := range []int{1000, 10_000} {
 			b.Run(fmt.Sprintf("%s/%drows", r.name, rows), func(b *testing.B) {
 				bare, wrapped := new(noopServer).open(b, benchFamily(r.versions, r.sidecar))
-				keys := numbered("acme#%09d", rows)
+				keys := mixedKeys(rows)
 				bench.Compare(b, bench.Pair{
 					Target:   r.target,
 					Baseline: applyAll(bare, keys, func(key string, now time.Time) *bigtable.Mutation { return r.byHand(key, now, columns, value) }),
@@ -133,7 +142,7 @@ func (discard) ApplyBulk(context.Context, []string, []*bigtable.Mutation, ...big
 // BenchmarkPrepareBulk times the making of mutations alone: from the caller's,
 // already built, and from nothing.
 func BenchmarkPrepareBulk(b *testing.B) {
-	keys, value := numbered("acme#%09d", 10_000), make([]byte, 50)
+	keys, value := mixedKeys(10_000), make([]byte, 50)
 	wrapped, err := bigtablettl.Wrap(discard{}, bigtablettl.Config{Families: benchFamily(bigtablettl.KeepLatest, true), Customer: customerOf})
 	if err != nil {
 		b.Fatal(err)

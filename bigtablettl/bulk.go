@@ -24,9 +24,6 @@ func (t *Table) ApplyBulk(ctx context.Context, rowKeys []string, muts []*bigtabl
 	}
 	b := bulk{call: t.begin(ctx), keys: rowKeys, ready: make([]*bigtable.Mutation, len(muts))}
 	b.prepare(ctx, muts)
-	if b.errs == nil {
-		return t.bare.ApplyBulk(ctx, rowKeys, b.ready, opts...)
-	}
 	if err := b.planWaiting(ctx); err != nil {
 		return nil, err
 	}
@@ -39,8 +36,9 @@ type bulk struct {
 	keys  []string
 	ready []*bigtable.Mutation // by entry; nil for one that is not to be sent
 	errs  []error              // by entry; nil while every entry is ready
+	batch btrow.Batch
 	// waiting are the entries that need their row read.
-	waiting []*rowEntries
+	waiting waiting
 	// merged maps an entry that was sent to those whose operations went with it.
 	merged map[int][]int
 	// wrote is set once something may have been written outside the bulk request.
@@ -49,38 +47,32 @@ type bulk struct {
 
 // prepare makes the blind entries ready, and sets the others aside.
 func (b *bulk) prepare(ctx context.Context, muts []*bigtable.Mutation) {
-	var (
-		batch btrow.Batch
-		ops   []btrow.Op
-		rows  map[string]*rowEntries
-	)
+	var ops []btrow.Op
+	s := stamper{call: &b.call}
 	for i, m := range muts {
 		err := errNilMutation
 		if m != nil {
-			ops, err = b.resolve(ctx, ops, b.keys[i], btclient.Open(m).Ops)
+			ops, err = s.resolve(ctx, ops, b.keys[i], btclient.Open(m).Ops)
 		}
 		if err == nil && btrow.Blind(ops) {
-			if b.ready[i], err = batch.Build(ops, len(muts)-i-1); err == nil {
+			if b.ready[i], err = b.batch.Build(ops, len(muts)-i-1); err == nil {
 				continue
 			}
 		}
 		if b.errs == nil {
-			b.errs, rows = make([]error, len(muts)), map[string]*rowEntries{}
+			b.errs = make([]error, len(muts))
 		}
-		if b.errs[i] = err; err != nil {
-			continue
+		if b.errs[i] = err; err == nil {
+			b.waiting.add(b.keys[i], i, ops, len(muts)-i)
 		}
-		row := rows[b.keys[i]]
-		if row == nil {
-			row = &rowEntries{key: b.keys[i]}
-			rows[row.key], b.waiting = row, append(b.waiting, row)
-		}
-		row.entries = append(row.entries, entry{i, slices.Clone(ops)})
 	}
 }
 
 // send sends the entries that are ready, and puts all errors in their places.
 func (b *bulk) send(ctx context.Context, opts []bigtable.ApplyOption) ([]error, error) {
+	if !slices.Contains(b.ready, nil) {
+		return b.bare.ApplyBulk(ctx, b.keys, b.ready, opts...)
+	}
 	var (
 		indexes []int
 		keys    []string

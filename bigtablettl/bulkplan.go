@@ -35,13 +35,41 @@ type entry struct {
 
 func (e entry) needsGuard() bool { return btrow.NeedsGuard(e.ops) }
 
+// waiting is the rows that must be read, in the order of their first entries.
+type waiting struct {
+	rows  []rowEntries
+	byKey map[string]int
+	// Room for the rows' first entries, and for the entries' operations.
+	entries []entry
+	ops     []btrow.Op
+}
+
+// add takes a copy of an entry, which is the first of at most left.
+func (w *waiting) add(key string, index int, ops []btrow.Op, left int) {
+	const opsAtOnce = 1024
+	if w.byKey == nil {
+		w.rows, w.byKey, w.entries = make([]rowEntries, 0, left), make(map[string]int, left), make([]entry, left)
+	}
+	if len(w.ops) < len(ops) {
+		w.ops = make([]btrow.Op, max(len(ops), min(left*len(ops), opsAtOnce)))
+	}
+	copied := w.ops[:copy(w.ops, ops)]
+	w.ops = w.ops[len(copied):]
+	n, ok := w.byKey[key]
+	if !ok {
+		n = len(w.rows)
+		w.byKey[key], w.rows = n, append(w.rows, rowEntries{key: key, entries: w.entries[n : n : n+1]})
+	}
+	w.rows[n].entries = append(w.rows[n].entries, entry{index, copied})
+}
+
 // planWaiting reads the waiting rows. Then it makes their entries ready or,
 // where they need a guard, writes them.
 func (b *bulk) planWaiting(ctx context.Context) (err error) {
-	if len(b.waiting) == 0 {
+	if len(b.waiting.rows) == 0 {
 		return nil
 	}
-	purpose := purposeOf(b.waiting[0].entries[0].ops)
+	purpose := purposeOf(b.waiting.rows[0].entries[0].ops)
 	ctx, span := b.telemetry.Start(ctx, b.name, purpose)
 	defer func() { span.End(err) }()
 	if err := b.readWaiting(ctx, purpose); err != nil {
@@ -49,8 +77,9 @@ func (b *bulk) planWaiting(ctx context.Context) (err error) {
 	}
 	var guarded errgroup.Group
 	guarded.SetLimit(guardedAtOnce)
-	for _, row := range b.waiting {
-		if slices.ContainsFunc(row.entries, entry.needsGuard) || !b.planUnguarded(row) {
+	for i := range b.waiting.rows {
+		row := &b.waiting.rows[i]
+		if slices.ContainsFunc(row.entries, entry.needsGuard) || !b.planUnguarded(row, len(b.waiting.rows)-i-1) {
 			b.wrote = true
 			guarded.Go(func() error {
 				b.writeGuarded(ctx, row, purpose)
@@ -62,23 +91,19 @@ func (b *bulk) planWaiting(ctx context.Context) (err error) {
 }
 
 func (b *bulk) readWaiting(ctx context.Context, purpose telemetry.Op) error {
-	for rest := b.waiting; len(rest) > 0; {
-		var (
-			needs btrow.Needs
-			keys  bigtable.RowList
-			rows  = map[string]*rowEntries{}
-		)
+	for rest := b.waiting.rows; len(rest) > 0; {
+		var needs btrow.Needs
+		keys := make(bigtable.RowList, 0, min(len(rest), keyBytesPerRead/16))
 		for size := 0; len(rest) > 0 && size < keyBytesPerRead; rest = rest[1:] {
-			row := rest[0]
+			row := &rest[0]
 			row.addNeeds(&needs)
-			row.seen, rows[row.key] = bigtable.Row{}, row
 			if row.key != "" { // which the write will fail on, alone
 				keys, size = append(keys, row.key), size+len(row.key)+4
 			}
 		}
 		b.telemetry.ExtraRPC(ctx, b.name, purpose)
 		err := b.bare.ReadRows(ctx, keys, func(r bigtable.Row) bool {
-			rows[r.Key()].seen = r
+			b.waiting.rows[b.waiting.byKey[r.Key()]].seen = r
 			return true
 		}, bigtable.RowFilter(btclient.Filter(needs.Filter(b.now))))
 		if err != nil {
@@ -101,8 +126,12 @@ func (b *bulk) plan(row *btrow.Row, entries []entry) {
 }
 
 // planUnguarded makes a row's entries ready. It declines if the plan depends on
-// stored versions, and a guard can be had.
-func (b *bulk) planUnguarded(r *rowEntries) bool {
+// stored versions, and a guard can be had. more is how many rows will follow.
+func (b *bulk) planUnguarded(r *rowEntries, more int) bool {
+	if only := r.entries[0]; r.seen == nil && len(r.entries) == 1 && btrow.BlindWhereEmpty(only.ops) {
+		b.ready[only.index], b.errs[only.index] = b.batch.Build(only.ops, more)
+		return true
+	}
 	row := btrow.Load(r.seen, b.now, b.format)
 	if b.plan(row, r.entries); row.Crowded && b.editor.Guards() {
 		return false
@@ -132,7 +161,9 @@ func (b *bulk) writeGuarded(ctx context.Context, r *rowEntries, purpose telemetr
 		b.plan(row, r.entries)
 		return nil
 	})
-	edit.Seen = r.seen
+	if edit.Seen = r.seen; r.seen == nil {
+		edit.Seen = bigtable.Row{} // it was read, and nothing was found
+	}
 	edit.Optional = !slices.ContainsFunc(r.entries, entry.needsGuard)
 	edit.Idempotent = !slices.ContainsFunc(r.entries, func(e entry) bool { return !btrow.Idempotent(e.ops) })
 	err := b.editor.Run(ctx, edit)

@@ -14,7 +14,7 @@ import (
 )
 
 // applyIf applies a conditional mutation, in the cheapest way that is atomic.
-func (c *call) applyIf(ctx context.Context, key string, m *btclient.Mutation, opts []bigtable.ApplyOption) error {
+func (c call) applyIf(ctx context.Context, key string, m *btclient.Mutation, opts []bigtable.ApplyOption) error {
 	p, err := c.planPredicate(btclient.Proto(m.Cond))
 	if err != nil {
 		return err
@@ -49,7 +49,8 @@ func (c *call) resolveBranch(ctx context.Context, key string, m *bigtable.Mutati
 	if btclient.Open(m).IsConditional {
 		return nil, status.Error(codes.InvalidArgument, "cloudttl: conditional mutations cannot be nested")
 	}
-	return c.resolve(ctx, nil, key, btclient.Open(m).Ops)
+	s := stamper{call: c}
+	return s.resolve(ctx, nil, key, btclient.Open(m).Ops)
 }
 
 // sendBoth is the usual case: one conditional write.

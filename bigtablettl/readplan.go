@@ -35,20 +35,25 @@ func (c *call) planRead(caller btfilter.Filter, scan bool) (readPlan, error) {
 	if reach.Meets(c.sidecar) && c.storedTime {
 		first = btfilter.Chain(first, btformat.NoSidecars)
 	}
-	candidates, rest := []btfilter.Filter{caller}, btfilter.Filter(nil)
+	var (
+		rest btfilter.Filter
+		fits bool
+	)
 	if p.join {
 		s, err := c.split(caller, reach)
 		if err != nil {
 			return p, err
 		}
-		candidates, rest = s.withSidecars(scan), btfilter.Chain(s.rest...)
-	}
-	fits := false
-	for _, candidate := range candidates {
-		p.server = btfilter.Chain(first, candidate)
-		if fits = btfilter.Fits(p.server); fits {
-			break
+		for candidate := range s.withSidecars(scan) {
+			p.server = btfilter.Chain(first, candidate)
+			if fits = caller == nil || btfilter.Fits(p.server); fits {
+				break
+			}
 		}
+		rest = btfilter.Chain(s.rest...)
+	} else {
+		p.server = btfilter.Chain(first, caller)
+		fits = caller == nil || btfilter.Fits(p.server)
 	}
 	if !fits { // the caller's filter leaves no room for ours
 		p.server, rest = first, caller

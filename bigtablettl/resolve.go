@@ -21,13 +21,13 @@ const maxQualifier = 16 << 10
 
 // resolve checks a row's operations and chooses their lifetimes. It returns
 // them in ops, if there is room.
-func (c *call) resolve(ctx context.Context, ops []btrow.Op, key string, raw []*btpb.Mutation) ([]btrow.Op, error) {
+func (s *stamper) resolve(ctx context.Context, ops []btrow.Op, key string, raw []*btpb.Mutation) ([]btrow.Op, error) {
 	if cap(ops) < len(raw) {
 		ops = make([]btrow.Op, len(raw))
 	}
 	ops = ops[:len(raw)]
-	s := stamper{call: c, key: key}
-	var f *family
+	s.startRow(key)
+	f := s.last.family
 	for i, m := range raw {
 		op := &ops[i]
 		*op = btrow.Op{Raw: m}
@@ -39,9 +39,9 @@ func (c *call) resolve(ctx context.Context, ops []btrow.Op, key string, raw []*b
 			continue
 		}
 		if f == nil || f.Name != name {
-			f = c.family(name)
+			f = s.family(name)
 		}
-		if err := s.resolve(ctx, op, f, ts); err != nil {
+		if err := s.complete(ctx, op, f, ts); err != nil {
 			return nil, f.refuse(err)
 		}
 	}
@@ -79,8 +79,8 @@ func unknownOperation(kind string) error {
 	return refusal.Errorf("%w: the operation %s is newer than this library; upgrade cloudttl", expiry.ErrUnsupported, kind)
 }
 
-// resolve completes an operation on one column.
-func (s *stamper) resolve(ctx context.Context, op *btrow.Op, f *family, ts bigtable.Timestamp) error {
+// complete finishes an operation on one column.
+func (s *stamper) complete(ctx context.Context, op *btrow.Op, f *family, ts bigtable.Timestamp) error {
 	op.Family = &f.Family
 	if err := s.checkQualifier(f, op.Qualifier); err != nil {
 		return err

@@ -1,9 +1,7 @@
 package bigtablettl
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/bigtable"
 
@@ -20,68 +18,65 @@ type restorer struct {
 	buffer         []btfilter.Cell
 }
 
+// row restores a row in place. It returns nil if nothing is left.
+func (r *restorer) row(row bigtable.Row) bigtable.Row {
+	if r.rest != nil {
+		refill(row, r.cells(row))
+	} else {
+		for name, items := range row {
+			if items = r.items(name, items); len(items) > 0 {
+				row[name] = items
+			} else {
+				delete(row, name)
+			}
+		}
+	}
+	if len(row) == 0 {
+		return nil
+	}
+	return row
+}
+
+// items restores one family's items in place, where no filter is left to apply.
+func (r *restorer) items(name string, items []bigtable.ReadItem) []bigtable.ReadItem {
+	if f := r.families[name]; f != nil && f.Sidecar && joinPairs(items, len(name)+1, f.ByWriteTime()) {
+		return items[:len(items)/2]
+	}
+	r.buffer = r.appendCells(r.buffer[:0], name, items)
+	for i := range r.buffer {
+		items[i] = r.buffer[i].ReadItem
+	}
+	return items[:len(r.buffer)]
+}
+
 // cells returns what is left of a row, family by family.
 func (r *restorer) cells(row bigtable.Row) []btfilter.Cell {
-	cells := r.buffer[:0]
+	r.buffer = r.buffer[:0]
 	for name, items := range row {
-		cells = slices.Grow(cells, len(items))
-		if !r.join {
-			cells = appendJoined(cells, items, nil, 0)
-			continue
-		}
-		start, skip := len(cells), len(name)+1
-		lo, hi := findSidecars(items, skip)
-		f := r.families[name]
-		var sidecars []bigtable.ReadItem
-		if f != nil && f.Sidecar {
-			sidecars = items[lo:hi]
-		}
-		cells = appendJoined(appendJoined(cells, items[:lo], sidecars, skip), items[hi:], sidecars, skip)
-		if f != nil && f.ByWriteTime() {
-			cells = cells[:start+len(r.byWriteTime(f, cells[start:]))]
-		}
+		r.buffer = r.appendCells(r.buffer, name, items)
 	}
-	r.buffer = cells
 	if r.rest == nil {
-		return cells
+		return r.buffer
 	}
 	if len(row) > 1 {
-		btfilter.Sort(cells)
+		btfilter.Sort(r.buffer)
 	}
-	return r.rest(cells)
+	return r.rest(r.buffer)
 }
 
-// findSidecars returns the span of a family's items that are sidecars. It is
-// nearly always the tail, but a qualifier can sort after the prefix. skip is
-// the length of "family:".
-func findSidecars(items []bigtable.ReadItem, skip int) (lo, hi int) {
-	lo, hi = len(items), len(items)
-	for ; lo > 0 && items[lo-1].Column[skip:] >= btformat.SidecarPrefix; lo-- {
-		if !strings.HasPrefix(items[lo-1].Column[skip:], btformat.SidecarPrefix) {
-			hi = lo - 1
-		}
+func (r *restorer) appendCells(cells []btfilter.Cell, name string, items []bigtable.ReadItem) []btfilter.Cell {
+	if !r.join {
+		return appendJoined(cells, items, nil, 0)
 	}
-	return lo, hi
-}
-
-// appendJoined appends items, each with the write time from its sidecar, if it
-// has one. Both lists are in the server's order, so one pass joins them.
-func appendJoined(cells []btfilter.Cell, items, sidecars []bigtable.ReadItem, skip int) []btfilter.Cell {
-	for i := range items {
-		cell := btfilter.Cell{ReadItem: items[i], Stored: items[i].Timestamp}
-		for ; len(sidecars) > 0; sidecars = sidecars[1:] {
-			s := &sidecars[0]
-			order := cmp.Or(strings.Compare(s.Column[skip+len(btformat.SidecarPrefix):], cell.Column[skip:]), cmp.Compare(cell.Stored, s.Timestamp))
-			if order == 0 {
-				if written, _, ok := btformat.ParseSidecar(s.Value); ok {
-					cell.Timestamp, cell.Recorded = written, true
-				}
-			}
-			if order >= 0 {
-				break
-			}
-		}
-		cells = append(cells, cell)
+	start, skip, f := len(cells), len(name)+1, r.families[name]
+	lo, hi := findSidecars(items, skip)
+	var sidecars []bigtable.ReadItem
+	if f != nil && f.Sidecar {
+		sidecars = items[lo:hi]
+	}
+	cells = appendJoined(appendJoined(cells, items[:lo], sidecars, skip), items[hi:], sidecars, skip)
+	if f != nil && f.ByWriteTime() {
+		cells = cells[:start+len(r.byWriteTime(f, cells[start:]))]
 	}
 	return cells
 }
@@ -103,12 +98,8 @@ func (r *restorer) byWriteTime(f *family, cells []btfilter.Cell) []btfilter.Cell
 	return kept
 }
 
-// row restores a row in place. It returns nil if nothing is left.
-func (r *restorer) row(row bigtable.Row) bigtable.Row {
-	cells := r.cells(row)
-	if len(cells) == 0 {
-		return nil
-	}
+// refill makes a row hold just the cells, which are grouped by family.
+func refill(row bigtable.Row, cells []btfilter.Cell) {
 	families := 0
 	for rest := cells; len(rest) > 0; families++ {
 		name := rest[0].Family()
@@ -125,5 +116,4 @@ func (r *restorer) row(row bigtable.Row) bigtable.Row {
 			}
 		}
 	}
-	return row
 }

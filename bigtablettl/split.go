@@ -1,6 +1,7 @@
 package bigtablettl
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -83,22 +84,37 @@ func (s *split) cells() btfilter.Filter {
 	return btfilter.Chain(slices.Insert(slices.Clone(s.pushed), n, btformat.NoSidecars)...)
 }
 
-// withSidecars returns filters that each bring the cells that the pushed stages
+// withSidecars yields filters that each bring the cells that the pushed stages
 // pass, and their sidecars. They are in order from most selective to shortest.
-func (s *split) withSidecars(scan bool) []btfilter.Filter {
-	shared := btfilter.Chain(s.shared...)
-	var named, all btfilter.Filter
-	if len(s.pushed) > 0 {
-		cells := s.cells()
-		columns := btfilter.PrefixedColumns(btformat.SidecarPrefix, btfilter.Chain(s.pushed...))
-		named = btfilter.Interleave(cells, btfilter.Chain(columns, btformat.OnlySidecars))
-		all = btfilter.Interleave(cells, btformat.OnlySidecars)
+func (s *split) withSidecars(scan bool) iter.Seq[btfilter.Filter] {
+	return func(yield func(btfilter.Filter) bool) {
+		offer := func(f btfilter.Filter) bool { return yield(btfilter.Chain(append(slices.Clip(s.shared), f)...)) }
+		named, alike := s.alike()
+		if !alike {
+			columns := btfilter.PrefixedColumns(btformat.SidecarPrefix, btfilter.Chain(s.pushed...))
+			named = btfilter.Interleave(s.cells(), btfilter.Chain(columns, btformat.OnlySidecars))
+		}
+		if scan && !offer(s.gate(named)) || !offer(named) {
+			return
+		}
+		offer(btfilter.Interleave(s.cells(), btformat.OnlySidecars))
 	}
-	gated := named
-	if scan {
-		gated = s.gate(named)
+}
+
+// alike returns the pushed stages as one chain for cells and sidecars, which is
+// cheaper than a branch for each. That serves for named columns and latest-N.
+func (s *split) alike() (btfilter.Filter, bool) {
+	stages := slices.Clone(s.pushed)
+	for i, stage := range stages {
+		if stage.GetCellsPerColumnLimitFilter() > 0 {
+			continue
+		}
+		var ok bool
+		if stages[i], ok = btfilter.OrPrefixed(btformat.SidecarPrefix, stage); !ok {
+			return nil, false
+		}
 	}
-	return []btfilter.Filter{btfilter.Chain(shared, gated), btfilter.Chain(shared, named), btfilter.Chain(shared, all)}
+	return btfilter.Chain(stages...), true
 }
 
 // gate keeps a selective scan from sending the sidecars, or the cells, of rows

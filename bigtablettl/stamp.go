@@ -15,53 +15,70 @@ import (
 // maxAhead is how far in the future a write time may be.
 const maxAhead = time.Hour
 
-// A stamper chooses where the cells of one row are stored.
+// A stamper chooses where the cells of one call are stored, row after row.
 type stamper struct {
 	*call
 	key string
 
 	customer      string
 	knowsCustomer bool
-	// last is the latest answer. Cells of one write mostly get the same one.
+	// last is the latest answer. Cells of one call mostly get the same one.
 	last struct {
-		family *family
-		ts     bigtable.Timestamp
-		choice expiry.Choice
-		stamp  btrow.Stamp
+		family   *family
+		ts       bigtable.Timestamp
+		customer string
+		choice   expiry.Choice
+		stamp    btrow.Stamp
+		counted  bool // telemetry has it for this row
 	}
+}
+
+// startRow turns to another row.
+func (s *stamper) startRow(key string) {
+	s.key, s.customer, s.knowsCustomer, s.last.counted = key, "", false, false
 }
 
 // stamp decides the timestamp of a cell that the caller gave ts: a write time,
 // ServerTime, or a result of [Expires].
 func (s *stamper) stamp(ctx context.Context, f *family, qualifier string, ts bigtable.Timestamp) (*btrow.Stamp, error) {
 	last := &s.last
-	if f == last.family && ts == last.ts && f.anyColumn {
-		return &last.stamp, nil
+	if f != last.family || ts != last.ts || !f.anyColumn || s.whose() != last.customer {
+		if err := s.decide(ctx, f, qualifier, ts); err != nil {
+			return nil, err
+		}
 	}
+	if !last.counted {
+		last.counted = true
+		s.telemetry.Write(ctx, s.name, s.whose(), last.choice, s.now)
+	}
+	return &last.stamp, nil
+}
+
+// decide asks the policy, and puts the answer in s.last.
+func (s *stamper) decide(ctx context.Context, f *family, qualifier string, ts bigtable.Timestamp) error {
 	written, own, err := s.writeTime(ts)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	choice, err := s.choose(ctx, f, qualifier, own)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if f == last.family && ts == last.ts && choice == last.choice {
-		return &last.stamp, nil
-	}
-	_, absolute := choice.Lifetime.Time()
-	stamp := btrow.Stamp{Written: written, ByCaller: choice.Source.ByCaller(), Absolute: absolute, Keep: choice.Keep}
-	if stamp.Stored, err = s.stored(f, choice, btformat.Time(written), written); err != nil {
-		if !choice.Keep {
-			return nil, err
+	last := &s.last
+	same := f == last.family && choice == last.choice
+	if !same || ts != last.ts {
+		_, absolute := choice.Lifetime.Time()
+		stamp := btrow.Stamp{Written: written, ByCaller: choice.Source.ByCaller(), Absolute: absolute, Keep: choice.Keep}
+		if stamp.Stored, err = s.stored(f, choice, btformat.Time(written), written); err != nil {
+			if !choice.Keep {
+				return err
+			}
+			stamp.NoFallback = f.refuse(err)
 		}
-		stamp.NoFallback = f.refuse(err)
+		last.family, last.ts, last.choice, last.stamp, last.counted = f, ts, choice, stamp, last.counted && same
 	}
-	if f != last.family || choice != last.choice {
-		s.telemetry.Write(ctx, s.name, s.whose(), choice, s.now)
-	}
-	last.family, last.ts, last.choice, last.stamp = f, ts, choice, stamp
-	return &last.stamp, nil
+	last.customer = s.whose()
+	return nil
 }
 
 func (s *stamper) writeTime(ts bigtable.Timestamp) (bigtable.Timestamp, expiry.Lifetime, error) {

@@ -50,15 +50,17 @@ func Chain(filters ...Filter) Filter {
 		filter btpb.RowFilter
 		kind   btpb.RowFilter_Chain_
 		chain  btpb.RowFilter_Chain
+		room   [4]Filter
 	})
-	n.filter.Filter, n.kind.Chain, n.chain.Filters = &n.kind, &n.chain, append([]Filter(nil), stages...)
+	n.filter.Filter, n.kind.Chain, n.chain.Filters = &n.kind, &n.chain, append(n.room[:0], stages...)
 	return &n.filter
 }
 
 // Interleave pools the outputs of filters, duplicates included. With no
 // filters it passes nothing.
 func Interleave(filters ...Filter) Filter {
-	members := make([]Filter, 0, len(filters))
+	var buf [8]Filter
+	members := buf[:0]
 	for _, f := range filters {
 		switch {
 		case f == nil:
@@ -75,7 +77,14 @@ func Interleave(filters ...Filter) Filter {
 	case 1:
 		return members[0]
 	}
-	return &btpb.RowFilter{Filter: &btpb.RowFilter_Interleave_{Interleave: &btpb.RowFilter_Interleave{Filters: members}}}
+	n := new(struct {
+		filter     btpb.RowFilter
+		kind       btpb.RowFilter_Interleave_
+		interleave btpb.RowFilter_Interleave
+		room       [2]Filter
+	})
+	n.filter.Filter, n.kind.Interleave, n.interleave.Filters = &n.kind, &n.interleave, append(n.room[:0], members...)
+	return &n.filter
 }
 
 // If applies then to the rows in which predicate finds a cell, and drops the
@@ -119,11 +128,17 @@ func Skip(n int32) Filter {
 
 // Column passes the cells of one column.
 func Column(family string, qualifier []byte) Filter {
-	return ColumnRange(&btpb.ColumnRange{
-		FamilyName:     family,
-		StartQualifier: &btpb.ColumnRange_StartQualifierClosed{StartQualifierClosed: qualifier},
-		EndQualifier:   &btpb.ColumnRange_EndQualifierClosed{EndQualifierClosed: qualifier},
+	n := new(struct {
+		filter  btpb.RowFilter
+		kind    btpb.RowFilter_ColumnRangeFilter
+		columns btpb.ColumnRange
+		start   btpb.ColumnRange_StartQualifierClosed
+		end     btpb.ColumnRange_EndQualifierClosed
 	})
+	n.filter.Filter, n.kind.ColumnRangeFilter = &n.kind, &n.columns
+	n.columns.FamilyName, n.columns.StartQualifier, n.columns.EndQualifier = family, &n.start, &n.end
+	n.start.StartQualifierClosed, n.end.EndQualifierClosed = qualifier, qualifier
+	return &n.filter
 }
 
 // ColumnRange passes the cells of the columns in r.

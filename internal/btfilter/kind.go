@@ -2,7 +2,6 @@ package btfilter
 
 import (
 	btpb "cloud.google.com/go/bigtable/apiv2/bigtablepb"
-	"google.golang.org/protobuf/proto"
 )
 
 // Kinds is a set of the things that a filter does.
@@ -103,21 +102,4 @@ func branches(c *btpb.RowFilter_Condition) []Filter {
 		}
 	}
 	return both
-}
-
-// The service's limits on a filter. No emulator enforces them.
-const (
-	MaxBytes = 20480
-	MaxDepth = 20
-)
-
-// Fits reports whether f is within the service's limits.
-func Fits(f Filter) bool { return proto.Size(f) <= MaxBytes && depth(f) <= MaxDepth }
-
-func depth(f Filter) int {
-	deepest := 0
-	for _, sub := range members(f) {
-		deepest = max(deepest, depth(sub))
-	}
-	return deepest + 1
 }

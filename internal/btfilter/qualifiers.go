@@ -68,6 +68,17 @@ func PrefixedColumns(prefix string, f Filter) Filter {
 	return Interleave(prefixed...)
 }
 
+// OrPrefixed returns a filter that passes exactly the columns q and prefix+q, for
+// each q that f passes. It returns false unless f is a regex with no repeats,
+// groups or assertions.
+func OrPrefixed(prefix string, f Filter) (Filter, bool) {
+	pattern := f.GetColumnQualifierRegexFilter()
+	if len(pattern) == 0 || bytes.ContainsAny(pattern, `^\*+{(`) {
+		return nil, false
+	}
+	return QualifierRegex("(" + Quote(prefix) + ")?(" + string(pattern) + ")"), true
+}
+
 func prefixedRange(prefix string, r *btpb.ColumnRange) Filter {
 	start, end := columnBounds(r)
 	prefixed := &btpb.ColumnRange{

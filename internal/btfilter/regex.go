@@ -3,6 +3,7 @@ package btfilter
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"rsc.io/binaryregexp"
@@ -28,15 +29,17 @@ func escapeHighBytes(pattern string) string {
 		return pattern
 	}
 	var b strings.Builder
+	b.Grow(2 * len(pattern))
 	escaped := false
 	for _, c := range []byte(pattern) {
 		switch {
 		case c < 0x80:
 			b.WriteByte(c)
-		case escaped: // RE2's own QuoteMeta may put a backslash before such a byte
-			fmt.Fprintf(&b, `x%02x`, c)
+		case !escaped: // RE2's own QuoteMeta may put a backslash before such a byte
+			b.WriteByte('\\')
+			fallthrough
 		default:
-			fmt.Fprintf(&b, `\x%02x`, c)
+			b.Write(strconv.AppendUint([]byte{'x', 0, 0}[:1], uint64(c), 16))
 		}
 		escaped = c == '\\' && !escaped
 	}

@@ -19,6 +19,9 @@ const maxOperations = 100_000
 // The zero value is ready to use.
 type Batch struct {
 	ops []*btpb.Mutation // of the mutation being built
+	// previous are those of the one before. Rows of one call mostly write the
+	// same columns, so they can share their deletes and sidecars.
+	previous []*btpb.Mutation
 	// unmarked is the column whose markers that mutation removed last.
 	unmarked struct {
 		family    *btformat.Family
@@ -76,8 +79,9 @@ func (b *Batch) reserve(ops []Op, more int) {
 	const opsAtOnce = 4096 // bounds the waste where one entry is larger than the rest
 	times := 1 + min(more, opsAtOnce/(len(ops)+1))
 	b.ops = roomFor(b.ops, sets+deletes+others, times)
-	b.sets = roomFor(b.sets, sets, times)
-	b.deletes = roomFor(b.deletes, deletes, times)
+	if b.previous == nil { // later ones share many
+		b.sets, b.deletes = roomFor(b.sets, sets, 1), roomFor(b.deletes, deletes, 1)
+	}
 	b.mutations = roomFor(b.mutations, 1, times)
 	b.bytes = roomFor(b.bytes, size, times)
 }
@@ -115,8 +119,29 @@ func (b *Batch) put(f *btformat.Family, qualifier []byte, v *Version) {
 	b.set(f, qualifier, v.Stored, v.Value)
 	if f.Sidecar && v.Recorded {
 		b.bytes = btformat.AppendSidecar(b.bytes, v.Written, v.ByCaller)
-		b.set(f, sidecar, v.Stored, cut(&b.bytes))
+		value := cut(&b.bytes)
+		if like := b.like(); sameSet(like.GetSetCell(), f, sidecar, v.Stored, value) {
+			b.ops = append(b.ops, like)
+		} else {
+			b.set(f, sidecar, v.Stored, value)
+		}
 	}
+}
+
+// like returns the previous mutation's operation at the place of the next, or nil.
+func (b *Batch) like() *btpb.Mutation {
+	if len(b.ops) < len(b.previous) {
+		return b.previous[len(b.ops)]
+	}
+	return nil
+}
+
+func sameSet(s *btpb.Mutation_SetCell, f *btformat.Family, qualifier []byte, ts bigtable.Timestamp, value []byte) bool {
+	return s != nil && s.TimestampMicros == int64(ts) && s.FamilyName == f.Name && bytes.Equal(s.ColumnQualifier, qualifier) && bytes.Equal(s.Value, value)
+}
+
+func sameDelete(d *btpb.Mutation_DeleteFromColumn, f *btformat.Family, qualifier []byte, times *btpb.TimestampRange) bool {
+	return d != nil && d.TimeRange == times && d.FamilyName == f.Name && bytes.Equal(d.ColumnQualifier, qualifier)
 }
 
 // deleteRange deletes the versions with stored timestamps in [start, end).
@@ -154,6 +179,10 @@ func (b *Batch) set(f *btformat.Family, qualifier []byte, ts bigtable.Timestamp,
 }
 
 func (b *Batch) delete(f *btformat.Family, qualifier []byte, times *btpb.TimestampRange) {
+	if like := b.like(); sameDelete(like.GetDeleteFromColumn(), f, qualifier, times) {
+		b.ops = append(b.ops, like)
+		return
+	}
 	n := b.deletes.next()
 	n.op.Mutation, n.kind.DeleteFromColumn = &n.kind, &n.delete
 	n.delete.FamilyName, n.delete.ColumnQualifier, n.delete.TimeRange = f.Name, qualifier, times
@@ -202,5 +231,6 @@ func (b *Batch) finish() (*bigtable.Mutation, error) {
 	b.mutations = roomFor(b.mutations, 1, 1)
 	m := b.mutations.next()
 	m.Ops = cut(&b.ops)
+	b.previous = m.Ops
 	return m.Seal(), nil
 }

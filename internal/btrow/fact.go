@@ -104,6 +104,9 @@ func (c *Column) RelyOnAll() {
 // both needs markers. A timestamp above a column's highest is free while that
 // one stays highest; and one that the plan vacates is covered by its version.
 func simplify(facts []fact) []fact {
+	if len(facts) == 1 {
+		return facts
+	}
 	type slot struct {
 		column *Column
 		stored bigtable.Timestamp
@@ -128,6 +131,8 @@ func simplify(facts []fact) []fact {
 		}
 		if !seen[f] {
 			seen[f], simple = true, append(simple, f)
+			f.value = false // which it implies
+			seen[f] = true
 		}
 	}
 	return simple
@@ -137,7 +142,6 @@ func simplify(facts []fact) []fact {
 // marked tells that the column's marker is checked too.
 func (f fact) filter(marked bool) (column, test btfilter.Filter) {
 	c := f.column
-	cells, sidecars := btfilter.Column(c.Family.Name, c.qualifier), btfilter.Column(c.Family.Name, []byte(btformat.SidecarPrefix+c.Qualifier))
 	v, wasRead := c.read[f.stored]
 	var value btfilter.Filter
 	if f.value {
@@ -145,27 +149,35 @@ func (f fact) filter(marked bool) (column, test btfilter.Filter) {
 	}
 	switch f.kind {
 	case isTop:
-		return cells, btfilter.Chain(btfilter.Latest(1), at(f.stored), value)
+		return c.cells(), btfilter.Chain(newestOnly, at(f.stored), value)
 	case isThere:
-		return cells, btfilter.Chain(at(f.stored), value)
+		return c.cells(), btfilter.Chain(at(f.stored), value)
 	case sameSidecar:
-		return sidecars, btfilter.Chain(at(f.stored), btfilter.Value(v.sidecar))
+		return c.sidecars(), btfilter.Chain(at(f.stored), btfilter.Value(v.sidecar))
 	case noneLive:
-		return cells, btfilter.Times(c.firstLive, 0)
+		return c.cells(), btfilter.Times(c.firstLive, 0)
 	case noOtherTop:
-		return cells, btfilter.Chain(btfilter.Latest(1), c.liveExcept([]bigtable.Timestamp{f.stored}))
+		return c.cells(), btfilter.Chain(newestOnly, c.liveExcept([]bigtable.Timestamp{f.stored}))
 	case noOtherWritten:
-		return sidecars, btfilter.Chain(c.liveExcept(c.readWrittenIn(f.start, f.end)), btformat.WrittenIn(f.start, f.end))
+		return c.sidecars(), btfilter.Chain(c.liveExcept(c.readWrittenIn(f.start, f.end)), btformat.WrittenIn(f.start, f.end))
 	}
 	switch {
 	case !wasRead:
-		return cells, at(f.stored)
+		return c.cells(), at(f.stored)
 	case v.sidecar == nil:
-		return sidecars, at(f.stored)
+		return c.sidecars(), at(f.stored)
 	default:
-		return sidecars, btfilter.Chain(at(f.stored), btfilter.NotValue(v.sidecar))
+		return c.sidecars(), btfilter.Chain(at(f.stored), btfilter.NotValue(v.sidecar))
 	}
 }
+
+func (c *Column) cells() btfilter.Filter { return btfilter.Column(c.Family.Name, c.qualifier) }
+
+func (c *Column) sidecars() btfilter.Filter {
+	return btfilter.Column(c.Family.Name, []byte(btformat.SidecarPrefix+c.Qualifier))
+}
+
+var newestOnly = btfilter.Latest(1)
 
 func at(stored bigtable.Timestamp) btfilter.Filter {
 	return btfilter.Times(stored, btformat.Next(stored))

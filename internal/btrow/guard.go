@@ -75,7 +75,7 @@ func markedGuard(facts []fact, when btfilter.Filter, m *markers) (guard, error) 
 				return guard{}, ErrAbsentColumn
 			}
 			// The marker lies below every live cell, so it is on top only if the test finds none.
-			test = btfilter.Chain(btfilter.Interleave(test, at(m.stored)), btfilter.Latest(1), at(m.stored))
+			test = btfilter.Chain(btfilter.Interleave(test, at(m.stored)), newestOnly, at(m.stored))
 		}
 		if terms = append(terms, btfilter.Chain(column, test)); len(terms) > maxFacts {
 			return guard{}, errTooLong

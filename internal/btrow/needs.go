@@ -2,7 +2,6 @@ package btrow
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -36,15 +35,24 @@ func (n *Needs) Ops(ops []Op) {
 		case op.blind():
 		case op.Kind == DeleteWritten:
 			n.nearby.add(op.Family, qualifier)
-			n.written = append(n.written, span{op.Start, cmp.Or(op.End, noEnd)})
+			n.written = addSpan(n.written, span{op.Start, cmp.Or(op.End, noEnd)})
 		case op.Keep:
 			n.Newest(op.Family, qualifier, op.Family.Versions == btformat.KeepAll)
 		default:
 			n.nearby.add(op.Family, qualifier)
-			n.stored = append(n.stored, span{max(op.Stored-maxDisplacement, 0), btformat.Next(op.Stored)})
-			n.written = append(n.written, span{op.Written, btformat.Next(op.Written)})
+			n.stored = addSpan(n.stored, span{max(op.Stored-maxDisplacement, 0), btformat.Next(op.Stored)})
+			n.written = addSpan(n.written, span{op.Written, btformat.Next(op.Written)})
 		}
 	}
+}
+
+// addSpan appends s unless it is among the last few, as in a bulk call it mostly is.
+func addSpan(spans []span, s span) []span {
+	const few = 8
+	if slices.Contains(spans[max(len(spans)-few, 0):], s) {
+		return spans
+	}
+	return append(spans, s)
 }
 
 // Newest adds what it takes to find a column's newest version.
@@ -92,11 +100,11 @@ func (n *Needs) filter(now time.Time, byName bool) btfilter.Filter {
 		read(n.nearby, btfilter.Chain(times, btfilter.StripValue), btfilter.Interleave(times, spanFilter(n.written, btformat.WrittenIn)))
 	}
 	if len(n.newest) > 0 {
-		read(n.newest, btfilter.Chain(btfilter.Latest(1), strip), nil)
+		read(n.newest, btfilter.Chain(newestOnly, strip), nil)
 	}
 	if len(n.whole) > 0 {
 		live := btfilter.Times(n.whole.firstLive(now), 0)
-		read(n.whole, btfilter.Interleave(btfilter.Chain(live, strip), btfilter.Chain(btfilter.Latest(1), btfilter.StripValue)), live)
+		read(n.whole, btfilter.Interleave(btfilter.Chain(live, strip), btfilter.Chain(newestOnly, btfilter.StripValue)), live)
 	}
 	return btfilter.Interleave(parts...)
 }
@@ -140,8 +148,12 @@ func (s *columnSet) add(f *btformat.Family, qualifier string) {
 }
 
 func (s columnSet) withSidecars() columnSet {
-	some := maps.Clone(s)
-	maps.DeleteFunc(some, func(_ columnID, f *btformat.Family) bool { return !f.Sidecar })
+	var some columnSet
+	for id, f := range s {
+		if f.Sidecar {
+			some.add(f, id.qualifier)
+		}
+	}
 	return some
 }
 
@@ -156,16 +168,16 @@ func (s columnSet) firstLive(now time.Time) bigtable.Timestamp {
 // filter passes at least the columns whose qualifiers are prefix and one of the set's.
 func (s columnSet) filter(prefix string, byName bool) btfilter.Filter {
 	const maxListed = 8
-	var listed []btfilter.Filter
+	if byName && len(s) <= maxListed {
+		listed := make([]btfilter.Filter, 0, maxListed)
+		for id := range s {
+			listed = append(listed, btfilter.Column(id.family, []byte(prefix+id.qualifier)))
+		}
+		return btfilter.Interleave(listed...)
+	}
 	var families, qualifiers []string
 	for id := range s {
 		families, qualifiers = append(families, id.family), append(qualifiers, prefix+id.qualifier)
-		if byName && len(s) <= maxListed {
-			listed = append(listed, btfilter.Column(id.family, []byte(prefix+id.qualifier)))
-		}
-	}
-	if listed != nil {
-		return btfilter.Interleave(listed...)
 	}
 	columns := btformat.OnlySidecars
 	switch {

@@ -1,6 +1,8 @@
 package btrow
 
 import (
+	"bytes"
+
 	"cloud.google.com/go/bigtable"
 	btpb "cloud.google.com/go/bigtable/apiv2/bigtablepb"
 
@@ -54,6 +56,24 @@ func Blind(ops []Op) bool {
 
 func (op *Op) blind() bool {
 	return op.Kind != DeleteWritten && (op.Kind != Put || !op.Keep && op.Family.Versions != btformat.KeepAll)
+}
+
+// BlindWhereEmpty reports whether ops need no plan on a row in which a read of
+// their [Needs] found nothing: they are a few writes, each to a column of its own.
+func BlindWhereEmpty(ops []Op) bool {
+	const few = 64
+	for i := range ops {
+		op := &ops[i]
+		if i == few || op.Kind == DeleteWritten || op.Keep {
+			return false
+		}
+		for j := range ops[:i] {
+			if ops[j].Family == op.Family && bytes.Equal(ops[j].Qualifier, op.Qualifier) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // NeedsGuard reports whether ops could lose a rival's data if they were sent
