@@ -32,32 +32,39 @@ func (w *Write) customerOf(r row) value {
 }
 
 // keepsCustomer reports whether the row that an upsert meets stays with its stored customer.
-func (w *Write) keepsCustomer(r row) (bool, error) {
-	if w.table.Customer == "" || !w.updatesOnConflict() || w.overwrites(r, w.table.Customer) {
+func (s *stamping) keepsCustomer(r row) (bool, error) {
+	column := s.table.Customer
+	if column == "" || !s.updatesOnConflict() || s.overwrites(r, column) {
 		return false, nil
 	}
-	if _, assigned := w.set[fold(w.table.Customer)]; assigned {
-		return false, w.errCustomer()
+	v, assigned := s.set[fold(column)]
+	if !assigned || s.isStored(v, column) {
+		return true, nil
 	}
-	return true, nil
+	updated, ok := s.known(v)
+	if inserted, known := s.known(s.customerOf(r)); ok && known && updated == inserted {
+		return false, nil
+	}
+	return false, refusal.Errorf("%w: the upsert into %s may give a new row one customer and a stored row another; write SET %s = excluded.%[3]s",
+		expiry.ErrUnsupported, s.Table, column)
 }
 
 // customerOfQuery returns the customer of the rows that a query inserts or updates.
-func (w *Write) customerOfQuery(r row) (value, error) {
-	v := w.customerOf(r)
-	if keeps, err := w.keepsCustomer(r); !keeps {
+func (s *stamping) customerOfQuery(r row) (value, error) {
+	v := s.customerOf(r)
+	if keeps, err := s.keepsCustomer(r); !keeps {
 		return v, err
 	}
-	from, known := w.storedRow(r)
+	from, known := s.storedRow(r)
 	if !known {
-		return v, w.errCustomer()
+		return v, s.errCustomer()
 	}
 	if from != "" {
 		inserted := "''"
 		if v.kind != absent {
-			inserted = w.asText(v.text)
+			inserted = s.asText(v.text)
 		}
-		v = value{kind: max(computed, v.kind), text: "COALESCE((SELECT " + w.asText(w.columnOf(rowAlias, w.table.Customer)) + " " + from + "), " + inserted + ")"}
+		v = value{kind: max(computed, v.kind), text: "COALESCE((SELECT " + s.asText(s.columnOf(rowAlias, s.table.Customer)) + " " + from + "), " + inserted + ")"}
 	}
 	return v, nil
 }
@@ -121,16 +128,16 @@ func (s *stamping) byCustomer(customer string, customers []string, complete bool
 }
 
 // failure returns a TIMESTAMP expression that raises an error with a message. It
-// depends on another expression, so that it is not evaluated ahead of need.
+// depends on another, of text, so that it is not evaluated ahead of need.
 func (s *stamping) failure(message, on string) string {
 	_, timestamp := s.dialect.Types()
-	return s.dialect.Cast("'cloudttl: "+message+"' || SUBSTR("+s.asText(on)+", 1, 0)", timestamp)
+	return s.dialect.Cast("'cloudttl: "+message+"' || SUBSTR("+on+", 1, 0)", timestamp)
 }
 
 // orFailure puts off the lack of a lifetime until a row turns out to need one.
 func (s *stamping) orFailure(st stamp, err error, on string) (stamp, error) {
 	if errors.Is(err, expiry.ErrNoLifetime) {
-		return stamp{s.failure("no lifetime for a row; set a Policy, or use expiry.WithLifetime", on), s.now}, nil
+		return stamp{s.failure("no lifetime for a row; set a Policy, or use expiry.WithLifetime", s.asText(on)), s.now}, nil
 	}
 	return st, err
 }

@@ -1,8 +1,10 @@
 package sqlfilter
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
 )
@@ -23,7 +25,7 @@ func (es *edits) insert(at int, text string) { es.replace(syntax.Span{Start: at,
 
 // apply returns a span of sql with the edits, which all lie within it.
 func (es edits) apply(sql string, within syntax.Span) string {
-	slices.SortStableFunc(es, func(a, b edit) int { return a.Start - b.Start })
+	slices.SortStableFunc(es, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
 	size := within.End - within.Start
 	for _, e := range es {
 		size += len(e.text) + 2
@@ -47,4 +49,6 @@ func (es edits) apply(sql string, within syntax.Span) string {
 }
 
 // joins reports whether c could make one token with a neighbour of the same kind.
-func joins(c byte) bool { return syntax.IsWordByte(c) || strings.IndexByte("\"'`$@", c) >= 0 }
+func joins(c byte) bool {
+	return syntax.IsWordByte(c) || c >= utf8.RuneSelf || strings.IndexByte("\"'`$@", c) >= 0
+}

@@ -8,13 +8,13 @@ import (
 // A Filter rewrites statements for one schema. It is safe for concurrent use.
 // When the schema changes, make a new one.
 type Filter struct {
-	dialect     Dialect
-	tables      map[string]*table // by folded name and synonym
-	views       map[string]*View
-	graphs      map[string]*Graph
-	columnNames map[string]bool // of all tables, folded
-	expiring    bool            // some table is
-	cache       *cache
+	dialect    Dialect
+	tables     map[string]*table // by folded name and synonym
+	views      map[string]*View
+	graphs     map[string]*Graph
+	arrayRoots map[string]bool // the folded names of the columns that could hold an array in a field
+	expiring   bool            // some table is
+	cache      *cache
 }
 
 // table is a Table with what follows from the rest of the schema.
@@ -40,12 +40,12 @@ func fold(name string) string { return strings.ToLower(name) }
 // New returns a Filter for a schema, which must not change afterwards.
 func New(d Dialect, s Schema) *Filter {
 	f := &Filter{
-		dialect:     d,
-		cache:       newCache(),
-		columnNames: make(map[string]bool),
-		tables:      make(map[string]*table, len(s.Tables)),
-		views:       make(map[string]*View, len(s.Views)),
-		graphs:      make(map[string]*Graph, len(s.Graphs)),
+		dialect:    d,
+		cache:      newCache(),
+		arrayRoots: make(map[string]bool),
+		tables:     make(map[string]*table, len(s.Tables)),
+		views:      make(map[string]*View, len(s.Views)),
+		graphs:     make(map[string]*Graph, len(s.Graphs)),
 	}
 	tables := make([]table, len(s.Tables))
 	for i := range tables {
@@ -54,7 +54,9 @@ func New(d Dialect, s Schema) *Filter {
 		t.columns = make(map[string]*Column, len(t.Columns))
 		for j := range t.Columns {
 			t.columns[fold(t.Columns[j].Name)] = &t.Columns[j]
-			f.columnNames[fold(t.Columns[j].Name)] = true
+			if strings.HasPrefix(t.Columns[j].Type, "PROTO") {
+				f.arrayRoots[fold(t.Columns[j].Name)] = true
+			}
 		}
 		for _, name := range append(slices.Clip(t.Synonyms), t.Name) {
 			f.tables[fold(name)] = t

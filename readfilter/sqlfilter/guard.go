@@ -193,7 +193,6 @@ func (s *statement) renameCTEs() {
 		if !ok {
 			continue
 		}
-		s.edits.replace(ref.Path, name)
-		s.edits.insert(ref.Span.End, aliasOf(ref))
+		s.edits.replace(ref.Span, name+s.sql[ref.Path.End:ref.Span.End]+aliasOf(ref))
 	}
 }

@@ -2,7 +2,7 @@ package sqlfilter
 
 import (
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
 )
@@ -17,7 +17,7 @@ func (w *Write) readQuery(o outline, columns []string) error {
 	values, names, types := make(row, len(columns)), make([]string, len(columns)), make([]string, len(columns))
 	var es edits
 	for i, column := range columns {
-		names[i], types[i] = reserved+"column"+strconv.Itoa(i+1), w.table.column(column).Type
+		names[i], types[i] = columnAlias(i), w.table.column(column).Type
 		values[i] = value{kind: computed, text: sourceAlias + "." + names[i]}
 		if random {
 			values[i].kind = volatile
@@ -47,7 +47,7 @@ func (w *Write) readQuery(o outline, columns []string) error {
 	if !w.Stamps() {
 		return nil
 	}
-	text := []byte(o.sql[:query.Start] + " SELECT ")
+	text := []byte(strings.TrimRight(o.sql[:query.Start], " ") + " SELECT ")
 	for i := range values {
 		if i > 0 {
 			text = append(text, ", "...)
@@ -55,7 +55,9 @@ func (w *Write) readQuery(o outline, columns []string) error {
 		values[i].span = syntax.Span{Start: len(text), End: len(text) + len(values[i].text)}
 		text = append(text, values[i].text...)
 	}
-	text = append(text, " FROM "+w.from+" "...)
+	if text = append(text, " FROM "+w.from...); query.End < len(o.sql) {
+		text = append(text, ' ')
+	}
 	moved := len(text) - query.End
 	w.sql, w.setEnd = string(text)+o.sql[query.End:], w.setEnd+moved
 	for column, v := range w.set {

@@ -2,6 +2,7 @@ package sqlfilter
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/refusal"
@@ -34,16 +35,30 @@ func errLimit(what string, limit int) error {
 
 // A level is an open bracket, or the statement itself, while its depth is measured.
 type level struct {
-	angled  bool // the bracket is that of a type, as in ARRAY<INT64>
-	between bool // the next AND belongs to BETWEEN
-	joins   int  // joins and set operations so far
-	run     int  // tokens since the last comma, AND or OR
-	inner   int  // the height of the tallest bracket in that run
-	height  int  // of the tallest run so far
+	closer  string // the token that ends it
+	between bool   // the next AND belongs to BETWEEN
+	joins   int    // joins and set operations so far
+	run     int    // tokens since the last comma, AND or OR
+	inner   int    // the height of the tallest bracket in that run
+	height  int    // of the tallest run so far
 }
 
 func (l *level) endRun() {
 	l.height, l.run, l.inner = max(l.height, l.run+l.inner), 0, 0
+}
+
+// closerOf returns the token that ends the level that token i opens, or "".
+func closerOf(tokens syntax.Tokens, i int) string {
+	switch t := tokens[i]; {
+	case t.Opens():
+		n := strings.Index("([{", t.Value)
+		return ")]}"[n : n+1]
+	case t.Is("<") && (tokens.At(i-1).Is("ARRAY") || tokens.At(i-1).Is("STRUCT")):
+		return ">"
+	case tokens.Keyword(i, "CASE"):
+		return "END"
+	}
+	return ""
 }
 
 // checkDepth bounds the height of a statement's tree, and with it the stack
@@ -59,14 +74,13 @@ func checkDepth(tokens syntax.Tokens) error {
 	for i, t := range tokens {
 		l := &levels[len(levels)-1]
 		l.run++
-		angled := t.Is("<") && (tokens.At(i-1).Is("ARRAY") || tokens.At(i-1).Is("STRUCT"))
-		switch {
+		switch closer := closerOf(tokens, i); {
 		case t.Kind > syntax.Word:
-		case angled, t.Opens(), tokens.Keyword(i, "CASE"):
-			if levels = append(levels, level{angled: angled}); len(levels) > MaxNesting+1 {
+		case closer != "":
+			if levels = append(levels, level{closer: closer}); len(levels) > MaxNesting+1 {
 				return errLimit("levels of nesting", MaxNesting)
 			}
-		case len(levels) > 1 && (t.Closes() || l.angled && t.Is(">") || tokens.Keyword(i, "END")):
+		case t.Is(l.closer) && (t.Kind == syntax.Symbol || tokens.Keyword(i, "END")):
 			height := pop()
 			l = &levels[len(levels)-1]
 			l.inner = max(l.inner, height)

@@ -98,22 +98,41 @@ func (f *Filter) condition(t *table, qualifier, now string, below []*table) (con
 		if err != nil {
 			return c, err
 		}
-		var b strings.Builder
-		b.WriteString("EXISTS (SELECT 1 FROM " + QuoteName(d, parent.Name) + " AS " + alias + " WHERE ")
-		for i, name := range p.Columns {
-			b.WriteString(equal(alias+"."+d.Quote(p.References[i]), qualifier+"."+d.Quote(name), p.Interleaved && !t.column(name).NotNull))
-			b.WriteString(" AND ")
-		}
-		b.WriteString(above.expired() + ")")
+		exists := f.expiredParent(link{t, &p}, qualifier, alias, above.expired())
 		// Cascades that part and meet again double the text at each step.
-		if size += b.Len(); size > MaxLength {
+		if size += len(exists); size > MaxLength {
 			return c, refusal.Errorf("%w: table %s has too many paths of ON DELETE CASCADE for one statement; make some foreign keys NO ACTION",
 				expiry.ErrUnsupported, t.Name)
 		}
-		c.parents = append(c.parents, b.String())
+		c.parents = append(c.parents, exists)
 	}
 	return c, nil
 }
+
+// expiredParent spells the test that the row under qualifier has a parent for
+// which expired, a condition on alias, holds.
+func (f *Filter) expiredParent(l link, qualifier, alias, expired string) string {
+	d, parent := f.dialect, f.tables[fold(l.Table)]
+	from := QuoteName(d, parent.Name) + " AS " + alias
+	// In GoogleSQL a column of the parent would hide a qualifier of the same name.
+	hides := len(l.Columns) > 0 && parent.columns[fold(strings.Trim(qualifier, "`"))] != nil
+	var terms, renamed []string
+	for i, name := range l.Columns {
+		key := alias + "." + d.Quote(l.References[i])
+		if hides {
+			renamed, key = append(renamed, key+" AS "+columnAlias(i)), alias+"."+columnAlias(i)
+		}
+		terms = append(terms, equal(key, qualifier+"."+d.Quote(name), l.Interleaved && !l.child.column(name).NotNull))
+	}
+	if hides {
+		from = "(SELECT " + strings.Join(renamed, ", ") + " FROM " + from + " WHERE " + expired + ") AS " + alias
+	} else {
+		terms = append(terms, expired)
+	}
+	return "EXISTS (SELECT 1 FROM " + from + " WHERE " + strings.Join(terms, " AND ") + ")"
+}
+
+func columnAlias(i int) string { return reserved + "column" + strconv.Itoa(i+1) }
 
 // equal compares two values. With nulls, NULL equals NULL.
 func equal(a, b string, nulls bool) string {

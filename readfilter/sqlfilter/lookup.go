@@ -118,7 +118,11 @@ func (s *stamping) keepingStored(i int) keeper {
 		if !ok {
 			return fallback()
 		}
-		return stamp{s.bind(Binding{Time: stored.expiry}), s.bind(Binding{Time: stored.written})}, nil
+		st := stamp{expiry: s.bindTime(stored.expiry)}
+		if s.table.Sidecar != "" {
+			st.written = s.bindTime(stored.written)
+		}
+		return st, nil
 	}
 }
 

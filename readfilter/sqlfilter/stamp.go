@@ -1,8 +1,6 @@
 package sqlfilter
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -43,7 +41,7 @@ func (w *Write) Stamps() bool { return w.table.isStamped() && w.verb != syntax.D
 // It runs a query only for what the statement and its parameters do not tell: a
 // customer that is computed or stored, or an expiry that an upsert keeps.
 func (w *Write) Stamp(x Execution) (sql string, bindings []Binding, err error) {
-	s := &stamping{Write: w, x: x}
+	s := &stamping{Write: w, x: x, times: make(map[string]string)}
 	switch {
 	case w.verb == syntax.Update:
 		err = s.update()
@@ -64,6 +62,7 @@ type stamping struct {
 	x        Execution
 	edits    edits
 	bindings []Binding
+	times    map[string]string // the SQL for each time that is bound
 	stored   map[int]storedRow // by row of VALUES; nil until they are read
 }
 
@@ -81,14 +80,32 @@ func (s *stamping) keeping(qualifier string) keeper {
 	}
 }
 
-// bind returns the parameter for a binding. Rows share those with one time.
-func (s *stamping) bind(b Binding) string {
-	i := slices.IndexFunc(s.bindings, func(old Binding) bool { return b.Customers == nil && old.Customers == nil && old.Time == b.Time })
-	if i < 0 {
-		i, s.bindings = len(s.bindings), append(s.bindings, b)
+// maxParams is Spanner's limit on the parameters of a statement.
+const maxParams = 950
+
+func (s *stamping) bind(b Binding) (text string) {
+	text, b.Key = s.dialect.Param(s.lastParam + 1 + len(s.bindings))
+	s.bindings = append(s.bindings, b)
+	return text
+}
+
+// bindTime returns the SQL for a time, or for NULL. Rows with one time share a
+// parameter. Where Spanner would take no more parameters, it is a literal.
+func (s *stamping) bindTime(at string) string {
+	text, ok := s.times[at]
+	if ok {
+		return text
 	}
-	var text string
-	text, s.bindings[i].Key = s.dialect.Param(s.lastParam + 1 + i)
+	_, timestamp := s.dialect.Types()
+	switch t, err := time.Parse(time.RFC3339Nano, at); {
+	case s.params+1+len(s.bindings) < maxParams:
+		text = s.bind(Binding{Time: at})
+	case err != nil:
+		text = s.dialect.Cast("NULL", timestamp)
+	default:
+		text = s.dialect.Cast(t.Format("'"+time.RFC3339Nano+"'"), timestamp)
+	}
+	s.times[at] = text
 	return text
 }
 
@@ -111,9 +128,17 @@ func (s *stamping) timeOf(v value) (time.Time, bool) {
 	if !ok || text == "" {
 		return time.Time{}, ok
 	}
-	t, err := time.Parse(time.RFC3339Nano, text)
-	return t, err == nil
+	for _, layout := range timeLayouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
+
+// timeLayouts are the usual spellings of a time that name its zone. What any other
+// means depends on the database's default zone, so it is left to Spanner.
+var timeLayouts = [...]string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z07", "2006-01-02T15:04:05Z07"}
 
 // gives reports whether v may give a time. The literal NULL does: it means never.
 func (s *stamping) gives(v value) bool {
@@ -123,7 +148,7 @@ func (s *stamping) gives(v value) bool {
 
 // orElse returns a value that is not known yet, or fallback where it is NULL or the zero time.
 func (s *stamping) orElse(v value, fallback string) string {
-	return "COALESCE(NULLIF(" + v.text + ", " + s.bind(Binding{Time: time.Time{}.Format(time.RFC3339)}) + "), " + fallback + ")"
+	return "COALESCE(NULLIF(" + v.text + ", " + s.bindTime(time.Time{}.Format(time.RFC3339)) + "), " + fallback + ")"
 }
 
 // decide returns the stamp of a customer's row for which the write gives a value,
@@ -172,7 +197,7 @@ func (s *stamping) choose(customer string, keep keeper, keeps bool) (stamp, erro
 
 func (s *stamping) store(customer string, choice expiry.Choice) (stamp, error) {
 	stored, err := s.x.Stored(customer, choice)
-	return stamp{s.bind(Binding{Time: stored}), s.now}, err
+	return stamp{s.bindTime(stored), s.now}, err
 }
 
 // sidecar returns the SQL for the write time, given what the write has for it.
@@ -185,145 +210,4 @@ func (s *stamping) sidecar(given value, st stamp) string {
 		return s.orElse(given, st.written)
 	}
 	return given.text
-}
-
-// put makes text the value of a column. added is what comes before it, at an
-// offset, where the statement does not have the column.
-func (s *stamping) put(given value, text string, at int, added string) {
-	if given.span.IsEmpty() {
-		s.edits.insert(at, added+text)
-	} else if text != given.text {
-		s.edits.replace(given.span, text)
-	}
-}
-
-// assign makes text the value of a column in SET.
-func (s *stamping) assign(column string, given value, text string) {
-	s.put(given, text, s.setEnd, ", "+s.dialect.Quote(column)+" = ")
-}
-
-func (s *stamping) update() error {
-	t, r := s.table, s.rows[0]
-	given, sidecar := s.given(r, t.Expiry), s.given(r, t.Sidecar)
-	keep := s.keeping(s.qualifier)
-	st, _ := keep(nil)
-	sets := s.gives(given) || s.x.Restamps()
-	if sets {
-		var err error
-		st, _, err = s.forEachCustomer(s.customerOf(r), func(customer string) (stamp, error) {
-			return s.decide(customer, given, keep, !s.x.Restamps())
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if sets || !given.span.IsEmpty() {
-		s.assign(t.Expiry, given, st.expiry)
-	}
-	if t.Sidecar != "" && (sets || !sidecar.span.IsEmpty()) {
-		s.assign(t.Sidecar, sidecar, s.sidecar(sidecar, st))
-	}
-	return nil
-}
-
-func (s *stamping) insertValues() error {
-	customers, err := s.customersOfValues()
-	if err != nil {
-		return err
-	}
-	for i, r := range s.rows {
-		var keep keeper
-		if s.updatesOnConflict() {
-			keep = s.keepingStored(i)
-		}
-		st, err := s.decide(customers[i], s.given(r, s.table.Expiry), keep, false)
-		if err != nil {
-			return err
-		}
-		s.stampRow(r, st)
-	}
-	return s.finishInsert(customers)
-}
-
-func (s *stamping) insertQuery() error {
-	r := s.rows[0]
-	customer, err := s.customerOfQuery(r)
-	if err != nil {
-		return err
-	}
-	var keep keeper
-	if s.updatesOnConflict() {
-		keep = s.keepingInQuery(r)
-	}
-	st, customers, err := s.forEachCustomer(customer, func(customer string) (stamp, error) {
-		return s.decide(customer, s.given(r, s.table.Expiry), keep, false)
-	})
-	if err != nil {
-		return err
-	}
-	s.stampRow(r, st)
-	return s.finishInsert(customers)
-}
-
-func (s *stamping) stampRow(r row, st stamp) {
-	end := r[len(r)-1].span.End
-	s.put(s.given(r, s.table.Expiry), st.expiry, end, ", ")
-	if s.table.Sidecar != "" {
-		given := s.given(r, s.table.Sidecar)
-		s.put(given, s.sidecar(given, st), end, ", ")
-	}
-}
-
-// finishInsert lists the columns that were added, and stamps the row that ON CONFLICT changes.
-func (s *stamping) finishInsert(customers []string) error {
-	var added strings.Builder
-	added.WriteString(s.newColumns)
-	for _, column := range [...]string{s.table.Expiry, s.table.Sidecar} {
-		if column != "" && !s.lists(column) {
-			added.WriteString(", " + s.dialect.Quote(column))
-		}
-	}
-	if s.newColumns != "" {
-		added.WriteString(")")
-	}
-	s.edits.insert(s.columnsEnd, added.String())
-	if s.verb != syntax.InsertOnConflict {
-		return nil
-	}
-	return s.stampOnConflict(customers)
-}
-
-func (w *Write) lists(column string) bool {
-	_, ok := w.position[fold(column)]
-	return ok
-}
-
-// stampOnConflict gives the stored row the stamp of the proposed one, unless the
-// statement gives an expiry and leaves it out of SET, or sets another.
-func (s *stamping) stampOnConflict(customers []string) error {
-	t := s.table
-	keep := s.keeping("excluded")
-	st, _ := keep(nil)
-	given, sets := s.set[fold(t.Expiry)]
-	if !s.isExcluded(given, t.Expiry) && s.gives(given) {
-		owner := s.qualifier
-		if _, ok := s.set[fold(t.Customer)]; ok {
-			owner = "excluded"
-		}
-		var err error
-		st, err = s.byCustomer(s.asText(s.columnOf(owner, t.Customer)), customers, s.from == "" || t.Customer == "", func(customer string) (stamp, error) {
-			return s.decide(customer, given, keep, true)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	if sets = sets || slices.ContainsFunc(s.rows, func(r row) bool { return !s.gives(s.given(r, t.Expiry)) }); sets {
-		s.assign(t.Expiry, given, st.expiry)
-	}
-	sidecar, ok := s.set[fold(t.Sidecar)]
-	if t.Sidecar != "" && !s.isExcluded(sidecar, t.Sidecar) && (ok || sets || !s.lists(t.Sidecar)) {
-		s.assign(t.Sidecar, sidecar, s.sidecar(sidecar, st))
-	}
-	return nil
 }

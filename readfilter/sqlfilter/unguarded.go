@@ -7,7 +7,7 @@ import (
 	"github.com/cloudttl/cloudttl/internal/refusal"
 )
 
-const wayOut = "or, to read expired rows too, use expiry.IncludeExpired"
+const wayOut = "or use expiry.IncludeExpired to read expired rows too"
 
 // passUnparsed lets a statement that does not parse pass if none of its
 // identifiers could lead to an expiring table.
@@ -26,7 +26,7 @@ func (s *statement) passUnparsed(cause error) error {
 		}
 		for _, name := range names {
 			if table := s.reach(name, seen); table != "" {
-				return refusal.Errorf("%w: the statement may read expired rows of %s, and it cannot be rewritten: %w; check its syntax and write it with SELECT, INSERT, UPDATE or DELETE %s",
+				return refusal.Errorf("%w: the statement may read expired rows of %s, and it cannot be rewritten: %w; write it as a plain SELECT, INSERT, UPDATE or DELETE, %s",
 					expiry.ErrUnsupported, table, cause, wayOut)
 			}
 		}
@@ -43,7 +43,7 @@ func (s *statement) passGraph(name string) error {
 		s.noteMissing(name)
 	}
 	if table := s.reach(name, make(map[string]bool)); table != "" {
-		return refusal.Errorf("%w: graph %s may hold expired rows of %s, and graph queries cannot be rewritten; query its tables with SELECT and JOIN %s",
+		return refusal.Errorf("%w: graph %s may hold expired rows of %s, and graph queries cannot be rewritten; query its tables with SELECT and JOIN, %s",
 			expiry.ErrUnsupported, name, table, wayOut)
 	}
 	return nil
@@ -92,8 +92,8 @@ func (f *Filter) knows(name string) bool {
 // system table or of an array in a column.
 func (s *statement) noteMissing(name string) {
 	switch first, _, dotted := strings.Cut(fold(name), "."); {
-	case dotted && (first == "information_schema" || first == "spanner_sys" || s.columnNames[first]):
-	case strings.HasPrefix(first, "pg_"):
+	case dotted && (first == "information_schema" || first == "spanner_sys" || s.arrayRoots[first]):
+	case strings.HasPrefix(first, "pg_") && s.dialect.Name() == "POSTGRESQL":
 	default:
 		s.missing = append(s.missing, name)
 	}

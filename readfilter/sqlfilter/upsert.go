@@ -31,19 +31,30 @@ func (w *Write) overwrites(r row, column string) bool {
 
 // isExcluded reports whether v is the value that was proposed for a column.
 func (w *Write) isExcluded(v value, column string) bool {
-	return v.kind == computed && v.data == fold(column)
+	return v.kind == computed && v.data == "excluded."+fold(column)
+}
+
+// isStored reports whether v, a value in SET, is the one that a column has already.
+func (w *Write) isStored(v value, column string) bool {
+	qualifier, name, qualified := strings.Cut(v.data, ".")
+	if !qualified {
+		return v.kind == computed && v.data == fold(column)
+	}
+	return v.kind == computed && name == fold(column) && strings.EqualFold(w.dialect.Quote(qualifier), w.qualifier)
 }
 
 // storedRow returns the FROM and WHERE clauses of the live row that an upsert of
 // r would meet. It returns "" if r's key is new, and false if it is not known.
 func (w *Write) storedRow(r row) (from string, known bool) {
 	var terms []string
+	worst := absent
 	for _, name := range w.conflict {
 		v, c := w.written(r, name), w.table.column(name)
-		if v.kind >= volatile {
-			return "", v.kind == fresh
-		}
+		worst = max(worst, v.kind)
 		terms = append(terms, equal(w.columnOf(rowAlias, c.Name), w.dialect.Cast(v.text, c.Type), !c.NotNull && w.conflictsOnNull()))
+	}
+	if worst >= volatile {
+		return "", worst == fresh
 	}
 	c, err := w.filter.condition(w.table, rowAlias, w.now, nil)
 	return "FROM " + w.rowsOf(w.table, strings.Join(append(terms, c.live()), " AND ")), err == nil

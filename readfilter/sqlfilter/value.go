@@ -11,7 +11,7 @@ import (
 type value struct {
 	kind valueKind
 	text string      // its SQL
-	data string      // a parameter's key, what a literal says, or the folded name in excluded.name
+	data string      // a parameter's key, what a literal says, or the folded path of a column
 	span syntax.Span // where the statement has it; empty if it does not
 }
 
@@ -35,7 +35,9 @@ const commitTimestamp = "pending_commit_timestamp"
 var (
 	freshFunctions  = []string{commitTimestamp, "generate_uuid", "new_uuid", "gen_random_uuid", "get_next_sequence_value", "nextval"}
 	randomFunctions = []string{"rand", "random"}
-	clockKeywords   = []string{"current_timestamp", "current_date"}
+	// These give different results for different arguments.
+	faithfulFunctions = []string{"cast", "concat", "farm_fingerprint", "lower", "upper"}
+	clockKeywords     = []string{"current_timestamp", "current_date"}
 )
 
 // calls reports whether tokens call one of the functions.
@@ -46,6 +48,21 @@ func calls(tokens syntax.Tokens, functions ...string) bool {
 		}
 	}
 	return false
+}
+
+// isFresh reports whether an expression's value is sure to be new. That of
+// COALESCE(@id, GENERATE_UUID()) is not.
+func isFresh(tokens syntax.Tokens) bool {
+	for i, t := range tokens {
+		name := fold(t.Value)
+		switch {
+		case t.Kind == syntax.Symbol && !strings.Contains("(),.:|", t.Value), t.Is("CASE"), t.Is("SELECT"):
+			return false
+		case t.IsName() && tokens.At(i+1).Is("(") && !slices.Contains(freshFunctions, name) && !slices.Contains(faithfulFunctions, name):
+			return false
+		}
+	}
+	return calls(tokens, freshFunctions...)
 }
 
 func isRandom(tokens syntax.Tokens) bool {
@@ -70,12 +87,14 @@ func classify(text string, tokens syntax.Tokens) value {
 		v.kind, v.data = parameter, t.Value
 	case len(tokens) == 1 && (t.Kind == syntax.String && !t.Opaque || isInteger(t)):
 		v.kind, v.data = literal, t.Value
-	case len(tokens) == 3 && strings.EqualFold(t.Value, "excluded") && tokens[1].Is(".") && tokens[2].IsName():
-		v.data = fold(tokens[2].Value)
-	case calls(tokens, freshFunctions...):
+	case len(tokens) == 3 && t.IsName() && tokens[1].Is(".") && tokens[2].IsName():
+		v.data = fold(t.Value + "." + tokens[2].Value)
+	case isFresh(tokens):
 		v.kind = fresh
-	case isRandom(tokens), calls(tokens, "now"), slices.ContainsFunc(tokens, func(t syntax.Token) bool { return slices.ContainsFunc(clockKeywords, t.Is) }):
+	case isRandom(tokens), calls(tokens, "now"), calls(tokens, freshFunctions...), slices.ContainsFunc(tokens, func(t syntax.Token) bool { return slices.ContainsFunc(clockKeywords, t.Is) }):
 		v.kind = volatile
+	case len(tokens) == 1 && t.IsName():
+		v.data = fold(t.Value)
 	}
 	return v
 }
@@ -141,7 +160,7 @@ func (w *Write) generated(r row, c *Column, generating []string) value {
 			continue
 		}
 		in := w.written(r, input.Name, generating...)
-		v.kind = max(v.kind, in.kind)
+		v.kind = max(v.kind, min(in.kind, volatile)) // a new input need not give a new result
 		inputs = append(inputs, w.dialect.Cast(in.text, input.Type)+" AS "+w.dialect.Quote(input.Name))
 	}
 	v.text = "(" + w.schemaValue(c.Generated).text + ")"

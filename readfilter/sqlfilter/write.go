@@ -29,6 +29,7 @@ type Write struct {
 	sql       string
 	now       string // the parameter for the time
 	lastParam int    // its number
+	params    int    // how many the statement has of its own
 	qualifier string
 
 	position map[string]int // in a row, by folded column
@@ -81,10 +82,11 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 		qualifier: parsed.Write.Table.Qualifier, position: make(map[string]int),
 	}
 	w.now, w.NowKey = f.dialect.Param(nowParam)
+	w.params = countParams(s.tokens)
 	o := outline{parsed, guarded, tokens}
 	if w.verb >= syntax.Update {
 		w.readTarget(o)
-	} else if ok, err := w.readInsert(o); !ok {
+	} else if err := w.readInsert(o); err != nil {
 		return nil, err
 	}
 	w.CommitTimestamp = w.from == "" && calls(tokens, commitTimestamp)
@@ -95,6 +97,16 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 		return nil, nil
 	}
 	return w, nil
+}
+
+func countParams(tokens syntax.Tokens) int {
+	keys := make(map[string]bool)
+	for _, t := range tokens {
+		if t.Kind == syntax.Param {
+			keys[t.Value] = true
+		}
+	}
+	return len(keys)
 }
 
 // An outline is a parsed statement with its text.
@@ -146,9 +158,7 @@ func (w *Write) readSet(o outline) {
 	}
 }
 
-// readInsert reads an INSERT. It reports false, with no error, for one that
-// Spanner will refuse because its values do not fit its columns.
-func (w *Write) readInsert(o outline) (bool, error) {
+func (w *Write) readInsert(o outline) error {
 	in := o.Write
 	columns := in.Columns
 	if len(columns) == 0 { // PostgreSQL then takes the table's first columns
@@ -165,7 +175,9 @@ func (w *Write) readInsert(o outline) (bool, error) {
 	}
 	if len(w.position) != len(columns) || len(columns) == 0 ||
 		slices.ContainsFunc(in.Rows, func(r []syntax.Span) bool { return len(r) != len(columns) }) {
-		return false, nil
+		// Spanner might take it, if the table has columns that the schema lacks.
+		return refusal.Errorf("%w: the values of the insert into %s do not match its columns; list each column once, with one value for each",
+			expiry.ErrUnsupported, w.Table)
 	}
 	w.columnsEnd = in.ColumnsEnd
 	w.readSet(o)
@@ -179,8 +191,7 @@ func (w *Write) readInsert(o outline) (bool, error) {
 		}
 	}
 	if !in.Query.IsEmpty() {
-		err := w.readQuery(o, columns)
-		return err == nil, err
+		return w.readQuery(o, columns)
 	}
 	for _, spans := range in.Rows {
 		values := make(row, len(spans))
@@ -189,5 +200,5 @@ func (w *Write) readInsert(o outline) (bool, error) {
 		}
 		w.rows = append(w.rows, values)
 	}
-	return true, nil
+	return nil
 }

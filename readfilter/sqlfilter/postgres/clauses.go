@@ -37,9 +37,9 @@ func (c clauses) before(i int, stop func(int) bool) int {
 	return i
 }
 
+// isFrom reports whether token i, which follows a select list or is in it, starts FROM.
 func (c clauses) isFrom(i int) bool {
-	// Not that of IS [NOT] DISTINCT FROM or ROWS FROM (...).
-	return c.Keyword(i, "FROM") && !c.Keyword(i-1, "DISTINCT") && (!c.Keyword(i-1, "ROWS") || !c.At(i+1).Is("("))
+	return c.Keyword(i, "FROM") && (!c.Keyword(i-1, "DISTINCT") || !c.Keyword(i-2, "IS", "NOT"))
 }
 
 // startsClause reports whether token i starts WHERE or a clause that may follow it.

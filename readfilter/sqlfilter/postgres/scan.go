@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
 )
@@ -23,15 +24,14 @@ func special(s string) (syntax.Token, int) {
 		return quoted(s, 1)
 	case c|0x20 == 'u' && (strings.HasPrefix(s[1:], `&"`) || strings.HasPrefix(s[1:], "&'")):
 		return quoted(s, 2)
-	case syntax.IsWordByte(c) && syntax.DigitsLength(s) == 0:
-		n := syntax.WordLength(s)
-		for n < len(s) && s[n] == '$' {
-			n += 1 + syntax.WordLength(s[n+1:])
-		}
+	case isLetter(c) && syntax.DigitsLength(s) == 0:
+		n := syntax.PrefixLength(s, func(c byte) bool { return isLetter(c) || c == '$' })
 		return syntax.Token{Kind: syntax.Word, Value: s[:n]}, n
 	}
 	return syntax.Token{}, 0
 }
+
+func isLetter(c byte) bool { return syntax.IsWordByte(c) || c >= utf8.RuneSelf }
 
 // commentLength measures a block comment. They nest.
 func commentLength(s string) int {
@@ -56,7 +56,7 @@ func dollar(s string) (syntax.Token, int) {
 	if n := syntax.DigitsLength(s[1:]); n > 0 {
 		return syntax.Token{Kind: syntax.Param, Value: "p" + strings.TrimLeft(s[1:1+n], "0")}, 1 + n
 	}
-	n := 1 + syntax.WordLength(s[1:])
+	n := 1 + syntax.PrefixLength(s[1:], isLetter)
 	if !strings.HasPrefix(s[n:], "$") {
 		return syntax.Token{}, 0
 	}

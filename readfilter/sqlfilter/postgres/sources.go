@@ -28,7 +28,7 @@ func (r *reader) walk(m proto.Message, ctes *syntax.CTEs) {
 	case *pg.SelectStmt:
 		ctes = r.with(n.WithClause, ctes)
 		if sources := r.sources(n.FromClause, ctes); firstTable(sources...) != nil {
-			start := r.before(r.Index(firstTable(sources...).Span.Start), r.isFrom)
+			start := r.before(r.Index(firstTable(sources...).Span.Start), func(i int) bool { return r.Keyword(i, "SELECT") })
 			r.out.Scopes = append(r.out.Scopes, &syntax.Scope{Sources: sources, Where: r.where(start + 1), Keyword: "WHERE"})
 		}
 		n.WithClause, n.FromClause = nil, nil

@@ -37,16 +37,16 @@ func Scan(sql string, special func(rest string) (Token, int)) Tokens {
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 
-// IsWordByte reports whether c can be part of an unquoted identifier.
+// IsWordByte reports whether c can be part of an unquoted identifier in both dialects.
 func IsWordByte(c byte) bool {
-	return 'a' <= c|0x20 && c|0x20 <= 'z' || isDigit(c) || c == '_' || c >= 0x80
+	return 'a' <= c|0x20 && c|0x20 <= 'z' || isDigit(c) || c == '_'
 }
 
 // WordLength returns how many of the first bytes of s are those of a word.
-func WordLength(s string) int { return prefixLength(s, IsWordByte) }
+func WordLength(s string) int { return PrefixLength(s, IsWordByte) }
 
 // DigitsLength returns how many of the first bytes of s are digits.
-func DigitsLength(s string) int { return prefixLength(s, isDigit) }
+func DigitsLength(s string) int { return PrefixLength(s, isDigit) }
 
 // numberLength takes in a decimal point, so that the word after "1." is no field.
 func numberLength(s string) int {
@@ -57,7 +57,8 @@ func numberLength(s string) int {
 	return n
 }
 
-func prefixLength(s string, in func(byte) bool) int {
+// PrefixLength returns how many of the first bytes of s are in a class.
+func PrefixLength(s string, in func(byte) bool) int {
 	n := 0
 	for n < len(s) && in(s[n]) {
 		n++
@@ -67,5 +68,5 @@ func prefixLength(s string, in func(byte) bool) int {
 
 // LineLength returns the length of the first line of s.
 func LineLength(s string) int {
-	return prefixLength(s, func(c byte) bool { return c != '\n' && c != '\r' })
+	return PrefixLength(s, func(c byte) bool { return c != '\n' && c != '\r' })
 }

@@ -68,8 +68,13 @@ func (ts Tokens) In(s Span) Tokens { return ts[ts.Index(s.Start):ts.Index(s.End)
 // or an alias that is spelled like one.
 func (ts Tokens) Keyword(i int, keywords ...string) bool {
 	t := ts.At(i)
-	return t.Kind == Word && slices.ContainsFunc(keywords, t.Is) && !ts.At(i-1).Is(".") && !ts.At(i-1).Is("AS")
+	if t.Kind != Word || !slices.ContainsFunc(keywords, t.Is) {
+		return false
+	}
+	return !ts.precedesLabel(i-1) || ts.At(i-1).Is("AS") && ts.precedesLabel(i-2)
 }
+
+func (ts Tokens) precedesLabel(i int) bool { return ts.At(i).Is(".") || ts.At(i).Is("AS") }
 
 // Partners returns, for each bracket, the index of the one that matches it. For
 // any other token, and for a bracket with no match, it holds the token's own.
