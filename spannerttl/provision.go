@@ -14,14 +14,14 @@ import (
 )
 
 // ProvisionOptions are those of [Provision]. The zero value makes the changes
-// that delete no stored row.
+// that lose no live row.
 type ProvisionOptions struct {
 	// DryRun returns the statements, for review, and changes nothing.
 	DryRun bool
-	// MayDelete says, for tables named as in [Config.Tables], how many stored rows
-	// the caller expects to have expired. Deletion is not switched on for a table
-	// whose column is in the past in more rows than that.
-	MayDelete map[string]int64
+	// AssumeExpiries names the tables for which the caller vouches that
+	// [Table.Column] holds each row's expiry. Deletion is then switched on whatever
+	// the policy would have chosen, unless a held row would go.
+	AssumeExpiries []string
 }
 
 // Provision gives the tables of cfg the columns and deletion policies that they
@@ -35,9 +35,11 @@ type ProvisionOptions struct {
 //  3. Backfill the old rows with the retime job.
 //  4. Unset AllowMissingPolicy. Provision switches deletion on, at 0 DAY.
 //
-// The last stage is refused, with [expiry.ErrSchemaMismatch], if it would delete
-// more rows than [ProvisionOptions.MayDelete] allows, as when the column holds
-// write times, or if a customer under hold has rows that would expire.
+// The last stage reads the table, since its column may hold write times, or times
+// shifted for a policy that a restore dropped. It is refused, with
+// [expiry.ErrSchemaMismatch], for a row that is held, that would go sooner than
+// its policy says, or whose time is past and is not its sidecar's plus its
+// lifetime. For a large table use the apply job, which reads in parallel and resumes.
 func Provision(ctx context.Context, database string, cfg Config, o ProvisionOptions, opts ...option.ClientOption) ([]string, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
@@ -52,11 +54,12 @@ func Provision(ctx context.Context, database string, cfg Config, o ProvisionOpti
 		return nil, err
 	}
 	configured, _ := schema.Configure(cfg.setups()) // the mismatches are the work to do
-	p := provisioner{client: client, schema: configured, cfg: cfg}
+	p := provisioner{client: client, schema: configured, cfg: cfg, options: o}
+	mismatches := schema.CompareAll(cfg.setups())
 	var ddl []string
 	for _, name := range slices.Sorted(maps.Keys(cfg.Tables)) {
-		for _, m := range schema.Compare(name, cfg.setups()[name]) {
-			if err := p.allow(ctx, name, m, o.MayDelete[name]); err != nil {
+		for _, m := range mismatches[name] {
+			if err := p.allow(ctx, name, m); err != nil {
 				return nil, err
 			}
 			ddl = append(ddl, m.DDL)
@@ -71,18 +74,19 @@ func Provision(ctx context.Context, database string, cfg Config, o ProvisionOpti
 }
 
 type provisioner struct {
-	client *spanner.Client
-	schema *spannerschema.Schema
-	cfg    Config
+	client  *spanner.Client
+	schema  *spannerschema.Schema
+	cfg     Config
+	options ProvisionOptions
 }
 
 // allow returns why a mismatch may not be mended, or nil.
-func (p provisioner) allow(ctx context.Context, name string, m spannerschema.Mismatch, mayDelete int64) error {
+func (p provisioner) allow(ctx context.Context, name string, m spannerschema.Mismatch) error {
 	t := p.schema.Table(name)
 	reason := p.schema.Obstacle(t, m)
 	if reason == "" && m.Kind == spannerschema.MissingPolicy {
 		var err error
-		if reason, err = p.loss(ctx, t, mayDelete); err != nil {
+		if reason, err = p.loss(ctx, t); err != nil {
 			return err
 		}
 	}

@@ -26,6 +26,9 @@ const (
 	PostgreSQL = databasepb.DatabaseDialect_POSTGRESQL
 )
 
+// ErrNoEmulator is what [Create] matches where no emulator is set or installed.
+var ErrNoEmulator = gcloud.ErrNotInstalled
+
 const dropTimeout = time.Minute
 
 // A Database is a new database with a name of its own.

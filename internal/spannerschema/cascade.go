@@ -105,6 +105,17 @@ func (t *Table) Descent() []*Link {
 	return links
 }
 
+// Cascade returns t, and then each table to which deletes cascade from it.
+func (t *Table) Cascade() []*Table {
+	tables := []*Table{t}
+	for _, l := range t.Descent() {
+		if l.Cascade && !slices.Contains(tables, l.Child) {
+			tables = append(tables, l.Child)
+		}
+	}
+	return tables
+}
+
 // Blocks reports whether a child row keeps its parent from being deleted. Spanner
 // refuses a deletion policy that would meet such a link.
 func (l *Link) Blocks() bool { return l.Enforced && !l.Cascade }

@@ -46,15 +46,13 @@ const (
 func (s *Schema) Configure(setups map[string]Setup) (*Schema, error) {
 	tables, copyOf := s.copyTables()
 	var errs []error
+	all := s.CompareAll(setups)
 	for _, name := range slices.Sorted(maps.Keys(setups)) {
 		setup, original := setups[name], s.Table(name)
-		t, mismatches := copyOf[original], s.Compare(name, setup)
+		t, mismatches := copyOf[original], all[name]
 		if t == nil {
 			errs = append(errs, mismatchError(name, mismatches))
 			continue
-		}
-		if t.ConfigName != "" {
-			mismatches = unusable("it is also configured as %s; configure it once", t.ConfigName)
 		}
 		t.ConfigName, t.NoReclaim = name, setup.NoReclaim
 		t.Customer, t.Sidecar = original.Column(setup.CustomerColumn), original.Column(setup.Sidecar)
@@ -111,10 +109,23 @@ func (s *Schema) copyTables() ([]*Table, map[*Table]*Table) {
 	return tables, copies
 }
 
-// Compare returns the ways in which the named table and its setup disagree, in
-// the order in which to mend them.
-func (s *Schema) Compare(name string, setup Setup) []Mismatch {
-	t := s.Table(name)
+// CompareAll returns, for each name, the ways in which its table and its setup
+// disagree, in the order in which to mend them.
+func (s *Schema) CompareAll(setups map[string]Setup) map[string][]Mismatch {
+	all, nameOf := make(map[string][]Mismatch, len(setups)), map[*Table]string{}
+	for _, name := range slices.Sorted(maps.Keys(setups)) {
+		t := s.Table(name)
+		if first, twice := nameOf[t]; twice && t != nil {
+			const problem = "it is also configured as %s; configure it once"
+			all[first], all[name] = unusable(problem, name), unusable(problem, first)
+		} else {
+			nameOf[t], all[name] = name, s.compare(t, setups[name])
+		}
+	}
+	return all
+}
+
+func (s *Schema) compare(t *Table, setup Setup) []Mismatch {
 	if t == nil {
 		return []Mismatch{{Problem: "there is no such table, or the database role cannot see it"}}
 	}
@@ -202,6 +213,9 @@ func (s *Schema) Obstacle(t *Table, m Mismatch) string {
 		for _, l := range t.Descent() {
 			if l.Blocks() {
 				return l.String() + " does not cascade, so expired rows could not be deleted; if its rows may go with them, run: " + s.Dialect.MakeCascade(l)
+			}
+			if l.Cascade && slices.Contains(l.Child.Cascade(), l.Parent) {
+				return l.String() + " closes a cycle of cascades, so no query could tell which rows are expired; drop ON DELETE CASCADE from a foreign key of the cycle"
 			}
 		}
 	}

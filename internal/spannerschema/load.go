@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"time"
 
 	"cloud.google.com/go/spanner"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -27,6 +28,13 @@ func ClientQuerier(c *spanner.Client) Querier {
 		})
 		return rows, err
 	}
+}
+
+// ServerTime asks Spanner for the time.
+func ServerTime(ctx context.Context, c *spanner.Client) (now time.Time, err error) {
+	err = c.Single().Query(ctx, spanner.NewStatement("SELECT CURRENT_TIMESTAMP")).
+		Do(func(r *spanner.Row) error { return r.Column(0, &now) })
+	return now, err
 }
 
 // Strings converts the rows of a result set for a [Querier].

@@ -1,9 +1,9 @@
 package spannerjobs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/jobrun"
@@ -17,9 +17,10 @@ import (
 // It creates no table and never moves a policy.
 //
 // A column may hold write times, or times shifted for a policy that a restore
-// dropped. So Apply reads every row first, and refuses a policy that would delete
-// one sooner than today's policy would, unless o.AssumeExpiries vouches for the
-// column. It always refuses one that would delete a held row.
+// dropped. So Apply reads every row first, and judges it as [spannerttl.Provision]
+// does: unless o.AssumeExpiries vouches for the column, it refuses a policy that
+// would delete a row early or one that is not known to have expired. It always
+// refuses one that would delete a held row.
 func (j *Jobs) Apply(ctx context.Context, o jobs.ApplyOptions) (jobs.Plan, error) {
 	plan := jobs.Plan{Unit: "row"}
 	if err := o.Validate(); err != nil {
@@ -30,7 +31,7 @@ func (j *Jobs) Apply(ctx context.Context, o jobs.ApplyOptions) (jobs.Plan, error
 		return plan, err
 	}
 	var ddl []string
-	for _, m := range bare.Compare(j.name, j.db.setups[j.name]) {
+	for _, m := range bare.CompareAll(j.db.setups)[j.name] {
 		if m.Kind == spannerschema.Unusable {
 			return plan, refusal.Errorf("%w: table %s: %s", expiry.ErrSchemaMismatch, j.name, m.Problem)
 		}
@@ -43,25 +44,7 @@ func (j *Jobs) Apply(ctx context.Context, o jobs.ApplyOptions) (jobs.Plan, error
 		}
 		plan.Changes, ddl = append(plan.Changes, c), append(ddl, m.DDL)
 	}
-	if o.Planned != nil {
-		o.Planned(plan)
-	}
-	if err := plan.Err(); err != nil || !o.Execute {
-		return plan, err
-	}
-	err = spannerschema.Update(ctx, j.db.client.DatabaseName(), ddl, j.db.opts...)
-	plan.Executed = err == nil
-	return plan, err
-}
-
-// exposure adds the held rows to what a plan shows.
-type exposure struct {
-	jobs.Exposure
-	Held int64 `json:"held"`
-}
-
-func (e exposure) Plus(other exposure) exposure {
-	return exposure{e.Exposure.Plus(other.Exposure), e.Held + other.Held}
+	return jobrun.CarryOut(plan, o, func() error { return spannerschema.Update(ctx, j.db.client.DatabaseName(), ddl, j.db.opts...) })
 }
 
 // weigh finds what a policy of 0 days on the configured column would expose.
@@ -77,66 +60,23 @@ func (j *Jobs) weigh(ctx context.Context, s *spannerschema.Schema, trial spanner
 	}
 	o.Execute = false
 	w := weigher{t, o.AssumeExpiries}
-	result, err := scan[exposure]{table: t, name: "apply", settings: fmt.Sprint(o.AssumeExpiries), width: wide, visit: w.visit}.run(ctx, o.Options)
-	c.Exposes = result.Total.Exposure
-	for _, customer := range result.Customers {
-		if customer.Counts.Exposure != (jobs.Exposure{}) {
-			c.Customers = append(c.Customers, jobs.Customer[jobs.Exposure]{Name: customer.Name, Counts: customer.Counts.Exposure})
-		}
-	}
-	switch lost := c.Exposes.Live + c.Exposes.Sooner; {
-	case c.Refusal != "":
-	case result.Total.Held > 0:
-		c.Refusal = fmt.Sprintf("%d rows have an expiry though they, or rows that cascade from them, are held or name no customer; allow a missing policy, and apply the holds with retime first",
-			result.Total.Held)
-	case lost > 0:
-		c.Refusal = fmt.Sprintf("it would delete %d rows that are not known to expire by their %s. If that column holds each row's expiry, say so with --assume-expiries (ApplyOptions.AssumeExpiries). "+
-			"If it holds write times, or the table had a policy of more than 0 days before a restore, add a policy with that interval yourself", lost, column.Name)
-	}
+	result, err := scan[spannerschema.Loss]{table: t, name: "apply", settings: fmt.Sprint(o.AssumeExpiries), width: wide, visit: w.visit}.run(ctx, o.Options)
+	jobrun.Expose(c, result, func(l spannerschema.Loss) jobs.Exposure { return l.Exposure })
+	c.Refusal = cmp.Or(c.Refusal, result.Total.Refusal(column.Name, "--assume-expiries (ApplyOptions.AssumeExpiries)"))
 	return err
 }
 
 type weigher struct {
 	*table
-	trusting bool
+	vouched bool
 }
 
-func (t weigher) visit(ctx context.Context, w *jobrun.Worker[span, exposure], rows []row, clock clock) error {
+func (t weigher) visit(ctx context.Context, w *jobrun.Worker[span, spannerschema.Loss], rows []row, clock clock) error {
 	rows = front(rows, func(r *row) bool { return !r.item.Expires.IsZero() })
 	protected, err := t.below(ctx, t.db.latest, rows)
 	now := clock()
 	for i, below := range protected {
-		it, e := &rows[i].item, w.Counts(rows[i].customer)
-		held := spares(it.Today) || spares(below)
-		if held {
-			e.Held++
-		}
-		intended, known := t.intended(it)
-		switch {
-		case !it.Expired(now) && (held || known && expiry.Compare(it.Expires, intended) < 0):
-			e.Sooner++
-		case !it.Expired(now):
-		case held || !(expiry.Info{Expires: intended}).Expired(now):
-			e.Live++
-			e.LiveBytes += it.Bytes
-		default:
-			e.Expired++
-			e.ExpiredBytes += it.Bytes
-		}
+		w.Counts(rows[i].customer).Add(&rows[i].item, below, now, t.vouched)
 	}
 	return err
-}
-
-// intended returns when a row is meant to expire. Where that is not known it
-// returns the latest that it could be, which may be zero for never.
-func (t weigher) intended(it *jobs.Item) (expires time.Time, known bool) {
-	if t.trusting {
-		return it.Expires, true
-	}
-	written := it.Written
-	if written.IsZero() {
-		written = it.Expires // the column may hold the write time
-	}
-	expires, _ = it.Policy.Expiry(written)
-	return expires, it.Policy.IsNever() || !expires.IsZero() && !it.Written.IsZero()
 }

@@ -2,6 +2,7 @@ package spannerjobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,7 +13,9 @@ import (
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/grpc/codes"
 
+	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/refusal"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -85,8 +88,7 @@ func (c *change[T]) commit(ctx context.Context, rows []row, now clock) (verdicts
 	err = c.db.transaction(func() error {
 		_, err := c.db.client.ReadWriteTransactionWithOptions(ctx, attempt, spanner.TransactionOptions{
 			TransactionTag: c.tag, CommitPriority: priority,
-			// Whatever the client's default: the reads must hold until the commit.
-			IsolationLevel: spannerpb.TransactionOptions_SERIALIZABLE,
+			IsolationLevel: spannerpb.TransactionOptions_SERIALIZABLE, // the reads must hold until the commit
 		})
 		return err
 	})
@@ -96,7 +98,7 @@ func (c *change[T]) commit(ctx context.Context, rows []row, now clock) (verdicts
 	case !blamesRows(err):
 		return nil, err
 	case len(rows) == 1:
-		c.reject(&rows[0], err)
+		c.reject(&rows[0], spanner.ErrDesc(err))
 		return []verdict[T]{{rows[0].customer, c.rejected}}, nil
 	}
 	if verdicts, err = c.commit(ctx, rows[:len(rows)/2], now); err != nil {
@@ -107,10 +109,13 @@ func (c *change[T]) commit(ctx context.Context, rows []row, now clock) (verdicts
 }
 
 // rowFault matches how Spanner words a commit that is too large or breaks a constraint.
-var rowFault = regexp.MustCompile(`(?i)too many mutations|exceed|too large|constraint|foreign key|unique`)
+var rowFault = regexp.MustCompile(`(?i)too many mutations|exceed|too large|constraint|foreign key|child|unique`)
 
 // blamesRows reports whether a transaction with fewer rows might succeed.
 func blamesRows(err error) bool {
+	if errors.Is(err, expiry.ErrNoLifetime) || refusal.Reason(err) != "" {
+		return false // a policy's error may have any code and words
+	}
 	switch spanner.ErrCode(err) {
 	case codes.InvalidArgument, codes.FailedPrecondition, codes.OutOfRange, codes.AlreadyExists:
 		return rowFault.MatchString(spanner.ErrDesc(err))
@@ -118,11 +123,13 @@ func blamesRows(err error) bool {
 	return false
 }
 
-func (c *change[T]) reject(r *row, err error) {
+// reject notes, for the job's error, why a row was left.
+func (c *change[T]) reject(r *row, why string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.rejections) < rejectionsNamed {
-		c.rejections = append(c.rejections, fmt.Sprintf("\n  row %s: %s", c.keyText(r), jobs.Key(spanner.ErrDesc(err))))
+	line := fmt.Sprintf("\n  row %s: %s", c.keyText(r), jobs.Key(why))
+	if len(c.rejections) < rejectionsNamed && !slices.Contains(c.rejections, line) { // a transaction may run twice
+		c.rejections = append(c.rejections, line)
 	}
 }
 

@@ -23,7 +23,7 @@ func (j *Jobs) Check(ctx context.Context) ([]jobs.Finding, error) {
 		return nil, err
 	}
 	c := checker{name: j.name, dialect: s.Dialect}
-	for _, m := range bare.Compare(j.name, j.db.setups[j.name]) {
+	for _, m := range bare.CompareAll(j.db.setups)[j.name] {
 		c.add(jobs.Drift, "", m.Problem, m.DDL)
 	}
 	t := s.Table(j.name)

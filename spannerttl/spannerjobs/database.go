@@ -3,9 +3,11 @@ package spannerjobs
 import (
 	"context"
 	"fmt"
+	"maps"
+	"os"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/spanner"
@@ -27,8 +29,10 @@ type Database struct {
 	opts   []option.ClientOption
 	setups map[string]spannerschema.Setup
 
-	oneAtATime atomic.Bool // see transaction
-	turn       sync.RWMutex
+	// The emulator ends a transaction when its client begins another, so there they
+	// take turns.
+	emulated bool
+	turn     sync.Mutex
 }
 
 // Open connects to a database, named projects/P/instances/I/databases/D. Give it
@@ -38,15 +42,19 @@ func Open(ctx context.Context, database string, cfg spannerttl.Config, opts ...o
 	if err := cfg.Validate(); err != nil {
 		return nil, fmt.Errorf("%w: %w", jobs.ErrInvalid, err)
 	}
+	// The application's defaults, such as a limit or a weaker isolation, would hide
+	// rows from a job or let it overwrite a rival.
+	cfg.Client.ReadOptions, cfg.Client.TransactionOptions = spanner.ReadOptions{}, spanner.TransactionOptions{}
+	cfg.Tables = maps.Clone(cfg.Tables)
 	client, err := spanner.NewClientWithConfig(context.WithoutCancel(ctx), database, cfg.Client, opts...)
 	if err != nil {
 		return nil, err
 	}
-	db := &Database{client: client, cfg: cfg, opts: opts, setups: map[string]spannerschema.Setup{}}
+	db := &Database{client: client, cfg: cfg, opts: opts, setups: map[string]spannerschema.Setup{}, emulated: os.Getenv("SPANNER_EMULATOR_HOST") != ""}
 	for name, t := range cfg.Tables {
 		db.setups[name] = spannerschema.Setup{Column: t.Column, CustomerColumn: t.CustomerColumn, Sidecar: t.Sidecar, AllowMissingPolicy: t.AllowMissingPolicy}
 	}
-	if _, err := db.serverTime(ctx); err != nil { // fail here, and not in the first job
+	if _, err := spannerschema.ServerTime(ctx, client); err != nil { // fail here, and not in the first job
 		client.Close()
 		return nil, err
 	}
@@ -64,18 +72,12 @@ type Jobs struct {
 
 // Table returns the jobs over a table of the configuration.
 func (db *Database) Table(name string) (*Jobs, error) {
-	for configured := range db.cfg.Tables {
+	for _, configured := range slices.Sorted(maps.Keys(db.cfg.Tables)) {
 		if strings.EqualFold(configured, name) {
 			return &Jobs{db: db, name: configured}, nil
 		}
 	}
 	return nil, fmt.Errorf("%w: table %q is not in the configuration", jobs.ErrInvalid, name)
-}
-
-func (db *Database) serverTime(ctx context.Context) (now time.Time, err error) {
-	err = db.client.Single().Query(ctx, spanner.NewStatement("SELECT CURRENT_TIMESTAMP")).
-		Do(func(r *spanner.Row) error { return r.Column(0, &now) })
-	return now, err
 }
 
 // A clock tells the time by which a job judges.
@@ -91,20 +93,11 @@ func (db *Database) clockFrom(told time.Time) clock {
 	return func() time.Time { return told.Add(time.Since(received)) }
 }
 
-// transaction runs work, which uses a transaction of more than one call. The
-// emulator ends such a transaction when its client begins another; once it has
-// said so, they take turns.
+// transaction runs work, which uses a transaction of more than one call.
 func (db *Database) transaction(work func() error) error {
-	if !db.oneAtATime.Load() {
-		db.turn.RLock()
-		err := work()
-		db.turn.RUnlock()
-		if err == nil || !strings.Contains(spanner.ErrDesc(err), "invalidated by a later transaction") {
-			return err
-		}
-		db.oneAtATime.Store(true)
+	if db.emulated {
+		db.turn.Lock()
+		defer db.turn.Unlock()
 	}
-	db.turn.Lock()
-	defer db.turn.Unlock()
 	return work()
 }

@@ -2,7 +2,7 @@ package spannerjobs
 
 import (
 	"context"
-	"fmt"
+	"time"
 
 	"cloud.google.com/go/spanner"
 
@@ -23,18 +23,18 @@ import (
 // needs the tag and no option paces or divides the job, one partitioned DML
 // statement does it all on the server. The count is then a lower bound.
 func (j *Jobs) Purge(ctx context.Context, o jobs.Options) (jobs.Result[jobs.Purged], error) {
-	t, err := j.open(ctx)
+	t, err := j.openFor(ctx, o)
 	if err != nil {
 		return jobs.Result[jobs.Purged]{}, err
 	}
 	p := &purger{change[jobs.Purged]{table: t, tag: spannerttl.PurgeTag, execute: o.Execute, rejected: jobs.Purged{Undeletable: 1}}}
 	p.change.settle = p.settle
 	s := scan[jobs.Purged]{table: t, name: "purge", visit: p.visit}
-	if p.oneStatementServes(ctx, o) {
+	if t.oneStatementServes(ctx, o) {
 		job := s.job()
 		job.Split = func(context.Context) ([]span, error) { return []span{{}}, nil }
-		job.Work = p.deletePartitioned
-		if result, err := job.Run(ctx, o); !blamesRows(err) {
+		job.Work = t.deletePartitioned
+		if result, err := job.Run(ctx, o); !scanMayServe(err) {
 			return result, err
 		}
 	}
@@ -53,20 +53,16 @@ func (t *purger) visit(ctx context.Context, w *jobrun.Worker[span, jobs.Purged],
 		return err
 	}
 	return t.apply(ctx, w, front(rows, func(r *row) bool {
-		return r.expired(now) && !w.Counts(r.customer).Spares(r.item.Today)
+		return r.expired(now) && !r.item.Spared(w.Counts(r.customer))
 	}), clock)
 }
 
 func (t *purger) settle(ctx context.Context, from source, scanned []row, clock clock) (verdicts []verdict[jobs.Purged], _ []*spanner.Mutation, err error) {
 	rows, now := scanned, clock()
 	if t.execute {
-		if rows, err = t.reread(ctx, from(), scanned, narrow); err == nil {
-			err = t.inherit(ctx, from, rows, now)
-		}
-		if err != nil {
+		if rows, verdicts, err = t.unchanged(ctx, from, scanned, now); err != nil {
 			return nil, nil, err
 		}
-		verdicts = t.gone(scanned, rows)
 	}
 	protected, err := t.below(ctx, from, rows)
 	if err != nil {
@@ -75,11 +71,7 @@ func (t *purger) settle(ctx context.Context, from source, scanned []row, clock c
 	var doomed []row
 	for i, r := range rows {
 		var counts jobs.Purged
-		switch {
-		case !r.expired(now):
-			counts.Conflicts++
-		case counts.Spares(r.item.Today), counts.Spares(protected[i]), !r.item.Expired(now) && counts.Spares(r.above):
-		default:
+		if !r.item.Spared(&counts) && !protected[i].Spared(&counts) && (r.item.Expired(now) || !r.above.Spared(&counts)) {
 			counts.Deleted++
 			doomed = append(doomed, r)
 		}
@@ -91,50 +83,29 @@ func (t *purger) settle(ctx context.Context, from source, scanned []row, clock c
 	return verdicts, []*spanner.Mutation{spanner.Delete(t.Name, t.keys(doomed))}, nil
 }
 
-// gone gives a verdict to each scanned row that someone else has deleted.
-func (t *purger) gone(scanned, present []row) (verdicts []verdict[jobs.Purged]) {
-	for i := 0; i < len(scanned) && len(scanned)-i > len(present); i++ { // both are in key order
-		if len(present) > 0 && identity(t.key(&present[0])) == identity(t.key(&scanned[i])) {
-			present = present[1:]
+// unchanged returns the scanned rows that still have the expiry that the scan saw,
+// and a conflict for each of the others.
+//
+// To be expired still is not enough. The look at the schema vouches only for what
+// was scanned before it: a row written since may be stamped for a longer interval.
+func (t *purger) unchanged(ctx context.Context, from source, scanned []row, now time.Time) (same []row, conflicts []verdict[jobs.Purged], err error) {
+	rows, was, lost, err := t.reread(ctx, from(), scanned, narrow)
+	if err == nil {
+		err = t.inherit(ctx, from, rows, now)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	same = rows[:0]
+	for i, r := range rows {
+		if r.expires.Equal(was[i].expires) {
+			same = append(same, r)
 		} else {
-			verdicts = append(verdicts, verdict[jobs.Purged]{scanned[i].customer, jobs.Purged{Conflicts: 1}})
+			lost = append(lost, was[i])
 		}
 	}
-	return verdicts
-}
-
-func (t *purger) oneStatementServes(ctx context.Context, o jobs.Options) bool {
-	if !o.Execute || o.Customer != "" || o.Rate > 0 || o.Workers > 0 && o.Workers < jobs.DefaultWorkers || o.Checkpoint != "" || o.Shard.Count > 1 ||
-		t.customer >= 0 || len(t.parents) > 0 || t.db.mayHold(t.Table) ||
-		t.db.cfg.Client.DatabaseRole != "" { // a role may not see every change stream
-		return false
+	for _, r := range lost {
+		conflicts = append(conflicts, verdict[jobs.Purged]{r.customer, jobs.Purged{Conflicts: 1}})
 	}
-	// Partitioned DML cannot carry a transaction tag.
-	var streams int64
-	err := t.db.client.Single().Query(ctx, spanner.NewStatement("SELECT COUNT(*) FROM information_schema.change_streams")).
-		Do(func(r *spanner.Row) error { return r.Column(0, &streams) })
-	return err == nil && streams == 0
-}
-
-func (t *purger) deletePartitioned(ctx context.Context, _ span, w *jobrun.Worker[span, jobs.Purged]) error {
-	told, err := t.db.serverTime(ctx)
-	if err != nil {
-		return err
-	}
-	statement := spanner.Statement{
-		SQL:    fmt.Sprintf("DELETE FROM %s WHERE %s <= %s", t.dialect.Quote(t.Name), t.dialect.Quote(t.Policy.Column.Name), t.dialect.Param(1)),
-		Params: map[string]any{"p1": t.Policy.Shift.Cutoff(t.db.clockFrom(told)())},
-	}
-	if err := t.lookAgain(ctx); err != nil {
-		return err
-	}
-	deleted := &w.Counts("").Deleted
-	err = t.db.transaction(func() (err error) {
-		*deleted, err = t.db.client.PartitionedUpdateWithOptions(ctx, statement, spanner.QueryOptions{Priority: priority, RequestTag: t.tag})
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return w.Take(ctx, int(*deleted))
+	return same, conflicts, nil
 }

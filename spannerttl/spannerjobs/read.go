@@ -3,6 +3,7 @@ package spannerjobs
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,19 +49,27 @@ func (t *table) read(ctx context.Context, tx reader, keys spanner.KeySet, w widt
 	return tx.ReadWithOptions(ctx, t.Name, keys, spannerschema.ColumnNames(t.fetched(w)), &spanner.ReadOptions{Limit: limit, Priority: priority})
 }
 
-// reread returns the rows as they are now, and asks the policy again. Those that
-// are gone are left out.
-func (t *table) reread(ctx context.Context, tx reader, rows []row, w width) ([]row, error) {
-	fresh := make([]row, 0, len(rows))
-	err := t.read(ctx, tx, t.keys(rows), w, 0).Do(func(stored *spanner.Row) error {
-		fresh = append(fresh, row{values: make([]*structpb.Value, 0, len(t.columns))})
-		t.decode(stored, &fresh[len(fresh)-1])
+// reread returns the scanned rows as they are now, and asks the policy again.
+// was[i] is rows[i] as it was scanned, and gone are those that are no longer stored.
+func (t *table) reread(ctx context.Context, tx reader, scanned []row, w width) (rows []row, was, gone []*row, err error) {
+	missing := make(map[string]*row, len(scanned))
+	for i := range scanned {
+		missing[t.id(&scanned[i])] = &scanned[i]
+	}
+	rows = make([]row, 0, len(scanned))
+	err = t.read(ctx, tx, t.keys(scanned), w, 0).Do(func(stored *spanner.Row) error {
+		r := row{values: make([]*structpb.Value, 0, len(t.columns))}
+		t.decode(stored, &r)
+		if id := t.id(&r); missing[id] != nil { // else it is a new row whose key only compares equal, as 0 and -0 do
+			rows, was = append(rows, r), append(was, missing[id])
+			delete(missing, id)
+		}
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, nil, err
 	}
-	return fresh, t.ask(ctx, fresh)
+	return rows, was, slices.Collect(maps.Values(missing)), t.ask(ctx, rows)
 }
 
 func (t *table) keys(rows []row) spanner.KeySet {

@@ -9,11 +9,9 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/cloudttl/cloudttl/expiry"
-	"github.com/cloudttl/cloudttl/jobs"
+	"github.com/cloudttl/cloudttl/internal/judge"
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
 )
-
-// spares reports whether a row may be under hold.
-func spares(today jobs.Today) bool { return new(jobs.Purged).Spares(today) }
 
 // inherit gives rows the expiry of their ancestors, where that is earlier.
 func (t *table) inherit(ctx context.Context, from source, rows []row, now time.Time) error {
@@ -42,29 +40,33 @@ func (r *row) descendFrom(t *table, parent *row, now time.Time) {
 			r.ancestor = t
 		}
 	}
+	if r.unheld == nil {
+		if r.unheld = parent.unheld; !parent.item.Expires.IsZero() && !parent.item.Policy.IsHold() {
+			r.unheld = t
+		}
+	}
 	switch {
-	case parent.expired(now) && spares(parent.item.Today):
+	case parent.expired(now) && parent.item.Protected():
 		r.above = parent.item.Today
-	case spares(parent.above):
+	case parent.above.Protected():
 		r.above = parent.above
 	}
 }
 
 // below returns, for each row, the hold or lack of a name that protects a row
 // which would be deleted with it. That is the zero value where there is none.
-func (t *table) below(ctx context.Context, from source, rows []row) ([]jobs.Today, error) {
-	protected := make([]jobs.Today, len(rows))
+func (t *table) below(ctx context.Context, from source, rows []row) ([]judge.Today, error) {
+	if t.unseenHold != nil && len(rows) > 0 {
+		return nil, t.unseenHold
+	}
+	protected := make([]judge.Today, len(rows))
 	for _, child := range t.children {
 		err := child.join(ctx, from, rows, func(found []row, of [][]int) error {
 			deeper, err := child.below(ctx, from, found)
 			for i, today := range deeper {
-				if spares(found[i].item.Today) {
-					today = found[i].item.Today
-				}
+				today = spannerschema.Firmer(today, found[i].item.Today)
 				for _, parent := range of[i] {
-					if spares(today) {
-						protected[parent] = today
-					}
+					protected[parent] = spannerschema.Firmer(protected[parent], today)
 				}
 			}
 			return err

@@ -10,7 +10,7 @@ import (
 // Report counts the table's rows, by customer. A row's expiry is the earliest of
 // its own and its ancestors'. It reads every column, to add up their sizes.
 func (j *Jobs) Report(ctx context.Context, o jobs.Options) (jobs.Result[jobs.Tally], error) {
-	t, err := j.open(ctx)
+	t, err := j.openFor(ctx, o)
 	if err != nil {
 		return jobs.Result[jobs.Tally]{}, err
 	}
@@ -26,7 +26,7 @@ func (t *table) tally(ctx context.Context, w *jobrun.Worker[span, jobs.Tally], r
 	for i := range rows {
 		r := &rows[i]
 		r.item.Expires = r.expires
-		w.Counts(r.customer).Add(&r.item, now)
+		r.item.Count(w.Counts(r.customer), now)
 	}
 	return nil
 }

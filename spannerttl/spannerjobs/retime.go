@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/cloudttl/cloudttl/internal/jobrun"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/internal/spannerplan"
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/jobs"
@@ -18,14 +19,20 @@ import (
 
 const retimeTag = "cloudttl-retime"
 
-// Retime applies today's policy to the stored rows, as [jobs.Decide] says.
+// Retime applies today's policy to the stored rows: expiry is write time plus lifetime.
 //
 // A row's write time is its sidecar's, else that of o.WrittenColumn, else, for a
 // row with no expiry, o.AssumeWritten. A row that is moved gets it as its sidecar.
+// Rows that vanish with a parent are not counted.
+//
 // Spanner rows do not record who chose their lifetime, so one that the caller
-// chose is replaced too. Rows that vanish with a parent are not counted.
+// chose is replaced too, unless it was chosen after the job had read the row.
+//
+// A held row still goes with an ancestor that is not held. Retime counts it as a
+// conflict, as it does a row that Spanner will not update, and names it in an
+// error that matches [jobs.ErrPartial].
 func (j *Jobs) Retime(ctx context.Context, o jobs.RetimeOptions) (jobs.Result[jobs.Retimed], error) {
-	t, err := j.open(ctx)
+	t, err := j.openFor(ctx, o.Options)
 	if err != nil {
 		return jobs.Result[jobs.Retimed]{}, err
 	}
@@ -36,7 +43,7 @@ func (j *Jobs) Retime(ctx context.Context, o jobs.RetimeOptions) (jobs.Result[jo
 	}
 	result, err := scan[jobs.Retimed]{table: t, name: "retime", settings: jobrun.RetimeSettings(o), visit: r.visit}.run(ctx, o.Options)
 	if err == nil && o.Execute {
-		err = r.undone(result.Total.Conflicts, "changed meanwhile or could not be written; run retime again to apply the policy to them")
+		err = r.undone(result.Total.Conflicts, "are not as the policy wants them")
 	}
 	return result, err
 }
@@ -62,7 +69,7 @@ type retimer struct {
 }
 
 // decide completes the row's write time, and judges it.
-func (t *retimer) decide(r *row, now time.Time) (jobs.Outcome, time.Time) {
+func (t *retimer) decide(r *row, now time.Time) (judge.Outcome, time.Time) {
 	it := &r.item
 	if written, ok := r.time(t.written); ok && it.Written.IsZero() && (t.written != t.stamp || !it.Expires.IsZero()) {
 		it.Written = written
@@ -70,56 +77,81 @@ func (t *retimer) decide(r *row, now time.Time) (jobs.Outcome, time.Time) {
 	if it.Written.IsZero() && it.Expires.IsZero() {
 		it.Written = t.options.AssumeWritten
 	}
-	return jobs.Decide(it, now, &t.options)
+	return judge.Decide(it, now, &t.options)
 }
 
 func (t *retimer) visit(ctx context.Context, w *jobrun.Worker[span, jobs.Retimed], rows []row, clock clock) error {
 	now := clock()
 	return t.apply(ctx, w, front(rows, func(r *row) bool {
 		outcome, _ := t.decide(r, now)
-		// A dry run looks closer only to learn a row's size, or of holds below it.
-		closer := outcome.Moves() && (t.execute || outcome == jobs.Vanished || outcome == jobs.Shortened && len(t.children) > 0)
+		// A dry run looks closer only to learn a row's size, or of its relatives.
+		closer := outcome.Moves() && t.execute || outcome == judge.Vanished ||
+			outcome == judge.Shortened && len(t.children) > 0 || t.heldChild(r)
 		if !closer {
-			w.Counts(r.customer).Add(outcome, 0)
+			outcome.Count(w.Counts(r.customer), 0)
 		}
 		return closer
 	}), clock)
 }
 
-func (t *retimer) settle(ctx context.Context, from source, scanned []row, clock clock) ([]verdict[jobs.Retimed], []*spanner.Mutation, error) {
-	before, w, sooner := make(map[string]*row, len(scanned)), narrow, false
-	for i := range scanned {
-		before[identity(t.key(&scanned[i]))] = &scanned[i]
-		outcome, _ := t.decide(&scanned[i], clock())
-		w, sooner = w || outcome == jobs.Vanished, sooner || outcome == jobs.Vanished || outcome == jobs.Shortened
+func (t *retimer) heldChild(r *row) bool { return len(t.parents) > 0 && r.item.Policy.IsHold() }
+
+func shortens(o judge.Outcome) bool { return o == judge.Shortened || o == judge.Vanished }
+
+// redecide judges a row that has been read again. An expiry that a rival has set
+// since the scan is the caller's choice.
+func (t *retimer) redecide(r, was *row, now time.Time) (judge.Outcome, time.Time) {
+	outcome, expires := t.decide(r, now)
+	if outcome.Moves() && !r.item.Expires.Equal(was.item.Expires) {
+		r.item.ByCaller = true
+		return t.decide(r, now)
 	}
-	rows, err := t.reread(ctx, from(), scanned, w)
-	protected := make([]jobs.Today, len(rows))
-	if err == nil && sooner {
+	return outcome, expires
+}
+
+func (t *retimer) settle(ctx context.Context, from source, scanned []row, clock clock) ([]verdict[jobs.Retimed], []*spanner.Mutation, error) {
+	now := clock()
+	vanishes := slices.ContainsFunc(scanned, func(r row) bool {
+		outcome, _ := t.decide(&r, now)
+		return outcome == judge.Vanished
+	})
+	rows, was, gone, err := t.reread(ctx, from(), scanned, width(vanishes))
+	if err != nil {
+		return nil, nil, err
+	}
+	now = clock()
+	outcomes, expiries := make([]judge.Outcome, len(rows)), make([]time.Time, len(rows))
+	for i := range rows {
+		outcomes[i], expiries[i] = t.redecide(&rows[i], was[i], now)
+	}
+	protected := make([]judge.Today, len(rows))
+	if slices.ContainsFunc(outcomes, shortens) {
 		protected, err = t.below(ctx, from, rows)
+	}
+	if err == nil && slices.ContainsFunc(rows, func(r row) bool { return t.heldChild(&r) }) {
+		err = t.inherit(ctx, from, rows, now)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	verdicts, updates, now := make([]verdict[jobs.Retimed], len(rows), len(scanned)), t.newUpdates(), clock()
-	for i := range rows {
-		r, id := &rows[i], identity(t.key(&rows[i]))
-		outcome, expires := t.decide(r, now)
-		switch shortens := outcome == jobs.Shortened || outcome == jobs.Vanished; {
-		case !outcome.Moves():
-		case identity(r.values) != identity(before[id].values), shortens && !sooner:
-			outcome = jobs.Conflict
-		case shortens && spares(protected[i]):
-			outcome = jobs.Held
-		default:
-			updates.Values = append(updates.Values, t.update(r, expires))
+	verdicts, updates := make([]verdict[jobs.Retimed], len(rows), len(scanned)), t.newUpdates()
+	for i, outcome := range outcomes {
+		r := &rows[i]
+		if shortens(outcome) && protected[i].Protected() {
+			outcome = judge.Held
 		}
-		delete(before, id)
+		if outcome.Moves() {
+			updates.Values = append(updates.Values, t.update(r, expiries[i]))
+		}
+		if t.heldChild(r) && r.unheld != nil {
+			outcome = judge.Conflict
+			t.reject(r, "it is held, but will go with a row of table "+r.unheld.Name+" that is not; hold that too")
+		}
 		verdicts[i].customer = r.customer
-		verdicts[i].counts.Add(outcome, r.item.Bytes)
+		outcome.Count(&verdicts[i].counts, r.item.Bytes)
 	}
-	for _, deleted := range before {
-		verdicts = append(verdicts, verdict[jobs.Retimed]{deleted.customer, jobs.Retimed{Unchanged: 1}})
+	for _, r := range gone {
+		verdicts = append(verdicts, verdict[jobs.Retimed]{r.customer, jobs.Retimed{Unchanged: 1}})
 	}
 	if len(updates.Values) == 0 {
 		return verdicts, nil, nil

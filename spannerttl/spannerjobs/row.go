@@ -8,22 +8,27 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/judge"
 	"github.com/cloudttl/cloudttl/internal/spannerplan"
-	"github.com/cloudttl/cloudttl/jobs"
 )
 
 // A row is a stored row.
 type row struct {
 	values   []*structpb.Value // of its table's columns
 	customer string
-	item     jobs.Item // with its own expiry
+	item     judge.Item // with its own expiry
 
 	// Set by inherit, where an ancestor expires before the row itself.
 	ancestor *table
 	expires  time.Time // the earliest of its own expiry and its ancestors'
 	// above is the hold, or the lack of a name, that protects an expired ancestor.
-	above jobs.Today
+	above judge.Today
+	// unheld is the table of an ancestor that has an expiry and no hold to lift it.
+	unheld *table
 }
+
+// id is the row's identity within its table.
+func (t *table) id(r *row) string { return identity(t.key(r)) }
 
 func (t *table) key(r *row) []*structpb.Value { return r.values[:len(t.Key)] }
 
@@ -65,7 +70,7 @@ func (t *table) ask(ctx context.Context, rows []row) (err error) {
 	for i := range rows {
 		if r := &rows[i]; i > 0 && r.customer == rows[i-1].customer {
 			r.item.Today = rows[i-1].item.Today
-		} else if r.item.Today, err = jobs.Ask(ctx, t.rule, expiry.Target{Table: t.ConfigName, Customer: r.customer}); err != nil {
+		} else if r.item.Today, err = judge.Ask(ctx, t.rule, expiry.Target{Table: t.ConfigName, Customer: r.customer}); err != nil {
 			return err
 		}
 	}

@@ -33,14 +33,25 @@ type scan[T jobs.Counts[T]] struct {
 func (s scan[T]) job() jobrun.Job[span, T] {
 	return jobrun.Job[span, T]{
 		Name: s.name, Table: s.ConfigName, Unit: "row", Now: s.db.cfg.Now,
-		Settings: fmt.Sprint(s.db.client.DatabaseName(), spannerschema.ColumnNames(s.columns), s.settings),
+		Settings: fmt.Sprint(s.db.client.DatabaseName(), spannerschema.ColumnNames(s.columns), rules(s.Table), s.settings),
 	}
 }
 
-func (s scan[T]) run(ctx context.Context, o jobs.Options) (jobs.Result[T], error) {
-	if o.Customer != "" && s.customer < 0 {
-		return jobs.Result[T]{}, fmt.Errorf("%w: table %s has no customer column, so no row is known to be one customer's", jobs.ErrInvalid, s.Name)
+// openFor is open for a job that scans. It refuses options that would not narrow
+// the job as their caller expects.
+func (j *Jobs) openFor(ctx context.Context, o jobs.Options) (*table, error) {
+	switch err := o.Validate(); {
+	case err != nil:
+		return nil, err
+	case o.KeyPrefix != "":
+		return nil, fmt.Errorf("%w: a key prefix is for Bigtable; on Spanner, narrow a job by customer or by shard", jobs.ErrInvalid)
+	case o.Customer != "" && j.db.setups[j.name].CustomerColumn == "":
+		return nil, fmt.Errorf("%w: table %s has no customer column, so no row is known to be one customer's", jobs.ErrInvalid, j.name)
 	}
+	return j.open(ctx)
+}
+
+func (s scan[T]) run(ctx context.Context, o jobs.Options) (jobs.Result[T], error) {
 	job := s.job()
 	job.Split = func(ctx context.Context) ([]span, error) { return s.split(ctx, o) }
 	job.Work = func(ctx context.Context, rest span, w *jobrun.Worker[span, T]) error {
@@ -103,7 +114,7 @@ func (c *cursor[T]) flush(ctx context.Context) error {
 	c.rest.From, c.rest.AfterFrom = slices.Clone(c.key(&rows[len(rows)-1])), true
 	rows = front(rows, func(r *row) bool {
 		return (o.Customer == "" || r.customer == o.Customer) &&
-			(o.Shard.Count <= 1 || len(o.Shard.Bounds) > 0 || o.Shard.Owns(identity(c.key(r))))
+			(o.Shard.Count <= 1 || len(o.Shard.Bounds) > 0 || o.Shard.Owns(c.id(r)))
 	})
 	if err := c.worker.Take(ctx, len(rows)); err != nil {
 		return err

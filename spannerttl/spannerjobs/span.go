@@ -15,6 +15,7 @@ import (
 	"google.golang.org/api/iterator"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/cloudttl/cloudttl/internal/jobrun"
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/jobs"
 )
@@ -145,8 +146,8 @@ func (t *table) firstKeys(ctx context.Context, s span) ([]spanner.Key, error) {
 // ShardBounds returns the [jobs.Shard.Bounds] that cut the table into n shards of
 // about one size. Compute them once and give every shard the same ones.
 func (j *Jobs) ShardBounds(ctx context.Context, n int) ([]jobs.Key, error) {
-	if n < 1 || n > maxShards {
-		return nil, fmt.Errorf("%w: %d shards; want 1 to %d", jobs.ErrInvalid, n, maxShards)
+	if err := jobrun.CheckShards(n); err != nil {
+		return nil, err
 	}
 	t, err := j.open(ctx)
 	if err != nil {
@@ -168,8 +169,6 @@ func (j *Jobs) ShardBounds(ctx context.Context, n int) ([]jobs.Key, error) {
 	}
 	return bounds, nil
 }
-
-const maxShards = 100_000
 
 func (t *table) parseBound(bound jobs.Key) (key wireKey, err error) {
 	if bound == "" {

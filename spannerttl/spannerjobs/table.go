@@ -2,9 +2,7 @@ package spannerjobs
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -26,7 +24,9 @@ type table struct {
 	parents  []relative // the Owners
 	children []relative // those that cascade from it, and have or lead to a Policy
 
-	looked atomic.Pointer[spannerschema.Schema] // of the job's own table: the latest
+	// These are set on the job's own table.
+	looked     atomic.Pointer[spannerschema.Schema] // the latest
+	unseenHold error                                // why none of its rows is safe to delete
 }
 
 // A relative is the table at the other end of a link.
@@ -68,6 +68,7 @@ func (db *Database) layOut(s *spannerschema.Schema, t *spannerschema.Table) (*ta
 	l := layout{db: db, dialect: s.Dialect, above: map[*spannerschema.Table]*table{}, below: map[*spannerschema.Table]*table{}}
 	root := l.newTable(t)
 	root.looked.Store(s)
+	root.unseenHold = db.unseenHold(s)
 	l.addParents(root)
 	return root, l.addChildren(root)
 }
@@ -78,14 +79,20 @@ type layout struct {
 	above, below map[*spannerschema.Table]*table // nil while being laid out
 }
 
-func (l layout) newTable(t *spannerschema.Table) *table {
-	cfg := l.db.cfg.Tables[t.ConfigName]
-	out := &table{
-		Table: t, db: l.db, dialect: l.dialect, columns: spannerschema.KeyColumns(t.Key), stamp: -1,
-		rule: expiry.Rule{Policy: cfg.Policy, NeedsCustomer: cfg.CustomerColumn != ""},
-	}
+// rule returns how the configuration chooses the lifetimes of t's rows.
+func (db *Database) rule(t *spannerschema.Table) expiry.Rule {
+	cfg := db.cfg.Tables[t.ConfigName]
+	rule := expiry.Rule{Policy: cfg.Policy, NeedsCustomer: cfg.CustomerColumn != ""}
 	if t.Policy != nil {
-		out.stamp, out.rule.Shift = out.keep(t.Policy.Column), t.Policy.Shift
+		rule.Shift = t.Policy.Shift
+	}
+	return rule
+}
+
+func (l layout) newTable(t *spannerschema.Table) *table {
+	out := &table{Table: t, db: l.db, dialect: l.dialect, rule: l.db.rule(t), columns: spannerschema.KeyColumns(t.Key), stamp: -1}
+	if t.Policy != nil {
+		out.stamp = out.keep(t.Policy.Column)
 	}
 	out.customer, out.sidecar = out.keep(t.Customer), out.keep(t.Sidecar)
 	return out
@@ -136,48 +143,4 @@ func (l layout) addChildren(t *table) error {
 		t.children = append(t.children, t.relate(child, link, link.ParentColumns, link.Columns))
 	}
 	return nil
-}
-
-// mayHold reports whether deleting a row of t could delete a held one.
-func (db *Database) mayHold(t *spannerschema.Table) bool {
-	own := func(t *spannerschema.Table) bool {
-		policy := db.cfg.Tables[t.ConfigName].Policy
-		fixed, isFixed := policy.(expiry.Lifetime)
-		return policy != nil && (!isFixed || fixed.IsHold())
-	}
-	return own(t) || slices.ContainsFunc(t.Descent(), func(l *spannerschema.Link) bool { return l.Cascade && own(l.Child) })
-}
-
-// lookAgain fails if the rules by which t's rows expire have changed.
-func (t *table) lookAgain(ctx context.Context) error {
-	if changed, err := t.looked.Load().RulesChanged(ctx, spannerschema.ClientQuerier(t.db.client)); !changed {
-		return err
-	}
-	_, s, err := t.db.schemas(ctx)
-	if err != nil {
-		return err
-	}
-	if now := s.Table(t.Name); now == nil || now.Err != nil || rules(now) != rules(t.Table) {
-		return refusal.Errorf("%w: the deletion policy or the cascades of table %s changed while the job ran", expiry.ErrSchemaMismatch, t.Name)
-	}
-	t.looked.Store(s)
-	return nil
-}
-
-// rules spells what decides which rows of t are expired, and what goes with them.
-func rules(t *spannerschema.Table) string {
-	var b strings.Builder
-	for above := []*spannerschema.Table{t}; len(above) > 0; above = above[1:] {
-		if p := above[0].Policy; p != nil {
-			fmt.Fprintln(&b, above[0].Name, p.Column.Name, p.Shift)
-		}
-		for _, l := range above[0].Owners {
-			fmt.Fprintln(&b, l)
-			above = append(above, l.Parent)
-		}
-	}
-	for _, l := range t.Descent() {
-		fmt.Fprintln(&b, l, l.Cascade)
-	}
-	return b.String()
 }
