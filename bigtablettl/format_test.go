@@ -75,3 +75,19 @@ func TestDamagedSidecarReadsAsNone(t *testing.T) {
 		equal(t, "info", x.inspect("r", "f:c"), expiry.Info{Written: start, Expires: start.Add(day)})
 	}, "offset,latest+sidecar", "offset,all")
 }
+
+func TestSidecarServesOnlyItsOwnCell(t *testing.T) {
+	inModes(t, func(t *testing.T, x *fixture) {
+		written := string(sidecarValue(start.Add(-day)))
+		for row, sidecar := range map[string]*bigtable.Mutation{
+			"another column":  set("f:"+sidecarPrefix+"b", at(0), written),
+			"another version": set("f:"+sidecarPrefix+"c", at(time.Second), written),
+		} {
+			x.must(x.bare.Apply(x.ctx, row, set("f:c", at(0), "v")))
+			x.must(x.bare.Apply(x.ctx, row, sidecar))
+			found, err := x.ReadRow(x.ctx, row)
+			x.must(err)
+			equal(t, row, found["f"], []bigtable.ReadItem{{Row: row, Column: "f:c", Timestamp: at(0), Value: []byte("v")}})
+		}
+	}, "offset,latest+sidecar", "offset,all")
+}

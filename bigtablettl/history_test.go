@@ -73,8 +73,8 @@ func TestRacingVersionsWithOneWriteTime(t *testing.T) {
 
 func TestExistingCellsWorkUntouched(t *testing.T) {
 	inModes(t, func(t *testing.T, x *fixture) {
-		for _, age := range []time.Duration{10, 20, 70} {
-			x.must(x.bare.Apply(x.ctx, "r", set("f:c", at(-age*time.Minute), fmt.Sprint(int(age)))))
+		for _, age := range []int{10, 20, 70} {
+			x.must(x.bare.Apply(x.ctx, "r", set("f:c", at(time.Duration(-age)*time.Minute), fmt.Sprint(age))))
 		}
 		x.must(x.Apply(expiry.WithLifetime(x.ctx, expiry.After(day)), "r", set("f:c", at(-15*time.Minute), "15")))
 		x.wantVisible("10", "15", "20")

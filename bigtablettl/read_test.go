@@ -65,8 +65,8 @@ func TestEmptyConfigHidesGarbage(t *testing.T) {
 		"age": hour, "both": bigtable.IntersectionPolicy(hour, two), "either": bigtable.UnionPolicy(hour, two), "none": nil,
 	})
 	for _, family := range []string{"age", "both", "either", "none"} {
-		for _, age := range []time.Duration{1, 60, 61} {
-			x.put("r", family+":c", at(-age*time.Minute), family+(age*time.Minute).String())
+		for _, age := range []time.Duration{time.Minute, time.Hour, 61 * time.Minute} {
+			x.put("r", family+":c", at(-age), family+age.String())
 		}
 	}
 	want := []string{"age1m0s", "both1m0s", "both1h0m0s", "either1m0s", "none1m0s", "none1h0m0s", "none1h1m0s"}

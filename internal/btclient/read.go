@@ -23,6 +23,7 @@ type (
 	readOption interface{ set(*readSettings) }
 )
 
+//nolint:unused // the client sets the fields
 type readSettings struct {
 	req               *btpb.ReadRowsRequest
 	fullReadStatsFunc bigtable.FullReadStatsFunc
