@@ -1,10 +1,10 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,7 +53,7 @@ func Parse(name string, data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := parser{reader: reader{file: name}, spellings: map[string]expiry.Lifetime{}, out: &File{
+	p := parser{reader: reader{file: name}, spellings: map[string]expiry.Lifetime{}, matchable: map[[2]string]bool{}, out: &File{
 		Policies: map[string]expiry.PerCustomer{},
 		Bigtable: map[string]BigtableTable{},
 		Spanner:  map[string]SpannerTable{},
@@ -72,6 +72,7 @@ type parser struct {
 	reader
 	out       *File
 	spellings map[string]expiry.Lifetime // many customers share a few
+	matchable map[[2]string]bool         // the policies and separators that are checked
 }
 
 func (p *parser) top(root *yaml.Node) {
@@ -102,20 +103,6 @@ func (p *parser) top(root *yaml.Node) {
 	if len(p.out.Policies)+len(p.out.Bigtable)+len(p.out.Spanner) == 0 {
 		p.failf(root, "the file has no policy and no table")
 	}
-}
-
-// isClosed reports whether a file shows that it is whole: it is in braces, as
-// JSON is, or its last line of content is YAML's end marker.
-func isClosed(root *yaml.Node, text []byte) bool {
-	for len(text) > 0 {
-		start := bytes.LastIndexAny(text, "\r\n")
-		line, _, _ := bytes.Cut(text[start+1:], []byte("#"))
-		if line = bytes.TrimRight(line, " \t"); len(line) > 0 {
-			return string(line) == "..." || root.Style&yaml.FlowStyle != 0
-		}
-		text = text[:max(start, 0)]
-	}
-	return false
 }
 
 func (p *parser) policy(e entry) {
@@ -175,12 +162,34 @@ func (p *parser) bigtableTable(e entry) {
 		table.Customer = p.keySegment(customer)
 	}
 	if families := fields["families"]; families.given() {
-		p.each(families, "family", func(f entry) { table.Families[f.name] = p.family(f) })
+		p.each(families, "family", func(f entry) {
+			table.Families[f.name] = p.family(f)
+			p.checkMatchable(f, table.Families[f.name].Policy, table.Customer.Separator)
+		})
 	}
 	if len(table.Families) == 0 {
 		p.failf(e.key, "%s needs families", e.name)
 	}
 	p.out.Bigtable[name] = table
+}
+
+// checkMatchable refuses a customer whom no row key could name, and who would
+// silently get another's lifetime.
+func (p *parser) checkMatchable(family entry, policy, separator string) {
+	if separator == "" || p.matchable[[2]string{policy, separator}] {
+		return
+	}
+	p.matchable[[2]string{policy, separator}] = true
+	var unmatchable []string
+	for customer := range p.out.Policies[policy].Customers {
+		if strings.Contains(customer, separator) {
+			unmatchable = append(unmatchable, customer)
+		}
+	}
+	if len(unmatchable) > 0 {
+		p.failf(family.key, "customer %q of policy %q contains this table's separator %q, so no row key can name it; list the ID as the keys spell it",
+			slices.Min(unmatchable), policy, separator)
+	}
 }
 
 func (p *parser) keySegment(e entry) KeySegment {

@@ -133,6 +133,7 @@ func TestMistakes(t *testing.T) {
 		{edit("    default", "\tdefault"), 4, "tabs"},
 		{edit("ü", "\xfc"), 11, "UTF-8"},
 		{edit("policy: clicks}\n      token", "policy: click}\n      token"), 16, `"click" is not defined`},
+		{edit("umbrella", `"umbrella#eu"`), 16, "contains this table's separator"},
 		{edit("ttl: 15m", "ttl: 15m, policy: clicks"), 17, "not both"},
 		{edit("max_age: 2d, ", ""), 16, "needs max_age"},
 		{edit("max_age: 2d", "max_age: never"), 16, "needs max_age"},

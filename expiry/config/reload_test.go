@@ -38,24 +38,32 @@ func TestCheckReload(t *testing.T) {
 	const dropped = "      globex: 3d12h\n"
 	policiesLast := tablesBlock + policiesBlock
 	for name, c := range map[string]struct{ was, is, want string }{
-		"lifetimes":                 {sample, edit("3d", "1d", "15m", "never", "acme", "acme2"), ""},
-		"ttl becomes a policy":      {sample, edit("ttl: 15m", "policy: clicks"), ""},
-		"new policy":                {sample, edit("policies:", "policies:\n  other: {default: 1d}"), ""},
-		"strategy":                  {sample, edit("strategy: offset, max_age: 2d", "strategy: expiry_timestamp"), "strategy: offset"},
-		"shift":                     {sample, edit("max_age: 2d", "max_age: 3d"), "max_age: 3d"},
-		"sidecar":                   {sample, edit("sidecar: true", "sidecar: false"), "restart"},
-		"customer source":           {sample, edit("segment: 0", "segment: 1"), "restart"},
-		"column":                    {sample, edit("ExpiresAt", "Other"), "restart"},
-		"family gone":               {sample, edit("      token:", "#"), `family "token" of Bigtable table "clicks" is gone`},
-		"new table":                 {sample, sample + "  Other: {column: E}\n", `"Other" is new`},
-		"policy gone":               {edit("policies:", "policies:\n  other: {default: 1d}"), sample, `policy "other" is gone`},
-		"drop before the tables":    {policiesBlock + tablesBlock, strings.Replace(policiesBlock, dropped, "", 1) + tablesBlock, ""},
-		"drop in a closed block":    {policiesLast, strings.Replace(policiesLast, dropped, "", 1), ""},
-		"drop at the end":           {policiesLast, strings.Replace(policiesLast, "    default: 2d12h\n", "", 1), `"default" is gone`},
-		"drop with an end marker":   {policiesLast, strings.Replace(policiesLast, "    default: 2d12h\n", "...\n", 1), ""},
-		"drop in JSON":              {policiesBlock, `{"policies": {"clicks": {"default": "1d"}}}`, ""},
-		"no line end, same value":   {policiesLast, strings.TrimSpace(strings.Replace(policiesLast, "1h30m", "2h", 1)), ""},
-		"no line end, edited value": {policiesLast, strings.TrimSuffix(policiesLast, "12h\n"), "end the line"},
+		"lifetimes":                           {sample, edit("3d", "1d", "15m", "never", "acme", "acme2"), ""},
+		"ttl becomes a policy":                {sample, edit("ttl: 15m", "policy: clicks"), ""},
+		"new policy":                          {sample, edit("policies:", "policies:\n  other: {default: 1d}"), ""},
+		"strategy":                            {sample, edit("strategy: offset, max_age: 2d", "strategy: expiry_timestamp"), "strategy: offset"},
+		"shift":                               {sample, edit("max_age: 2d", "max_age: 3d"), "max_age: 3d"},
+		"sidecar":                             {sample, edit("sidecar: true", "sidecar: false"), "restart"},
+		"customer source":                     {sample, edit("segment: 0", "segment: 1"), "restart"},
+		"column":                              {sample, edit("ExpiresAt", "Other"), "restart"},
+		"family gone":                         {sample, edit("      token:", "#"), `family "token" of Bigtable table "clicks" is gone`},
+		"new table":                           {sample, sample + "  Other: {column: E}\n", `"Other" is new`},
+		"policy gone":                         {edit("policies:", "policies:\n  other: {default: 1d}"), sample, `policy "other" is gone`},
+		"drop before the tables":              {policiesBlock + tablesBlock, strings.Replace(policiesBlock, dropped, "", 1) + tablesBlock, ""},
+		"drop in a closed block":              {policiesLast, strings.Replace(policiesLast, dropped, "", 1), ""},
+		"drop at the end":                     {policiesLast, strings.Replace(policiesLast, "    default: 2d12h\n", "", 1), `"default" is gone`},
+		"drop with an end marker":             {policiesLast, strings.Replace(policiesLast, "    default: 2d12h\n", "...\n", 1), ""},
+		"drop in JSON":                        {policiesBlock, `{"policies": {"clicks": {"default": "1d"}}}`, ""},
+		"end marker gone":                     {sample + "...\n", sample, "put the line back"},
+		"shorter default, tables last":        {sample, edit("default: 2d", "default: 1d"), ""},
+		"shorter default after the customers": {policiesLast, strings.Replace(policiesLast, "default: 2d12h", "default: 1d", 1), ""},
+		"shorter default in braces":           {"policies:\n  p: {default: 2d}\n", "policies:\n  p: {default: 1d}\n", ""},
+		"shorter default, open":               {"policies:\n  p:\n    default: 2d\n", "policies:\n  p:\n    default: 1d\n", "may be shorter"},
+		"longer default, open":                {"policies:\n  p:\n    default: 2d\n", "policies:\n  p:\n    default: 3d\n", ""},
+		"no line end, a longer name":          {sample + "  T:\n    column: E\n    policy: clicks\n", edit("policies:", "policies:\n  clicks2: {default: 9d}") + "  T:\n    column: E\n    policy: clicks", "end the line"},
+		"no line end, a customer dropped":     {policiesLast, strings.TrimSpace(strings.Replace(policiesLast, dropped, "", 1)), "moves customers"},
+		"no line end, same value":             {policiesLast, strings.TrimSpace(strings.Replace(policiesLast, "1h30m", "2h", 1)), ""},
+		"no line end, edited value":           {policiesLast, strings.TrimSuffix(policiesLast, "12h\n"), "end the line"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := parse(t, c.was).CheckReload(parse(t, c.is))
@@ -105,14 +113,4 @@ func answers(t *testing.T, f *config.File) string {
 		}
 	}
 	return strings.Join(all, " ")
-}
-
-func TestEndMarkerGuardsTheFirstLoad(t *testing.T) {
-	text := "require_end_marker: true\n" + policiesBlock + tablesBlock + "..."
-	parse(t, text)
-	for cut := range len(text) {
-		if _, err := config.Parse("ttl.yaml", []byte(text[:cut])); err == nil {
-			t.Fatalf("loaded:\n%s", text[:cut])
-		}
-	}
 }

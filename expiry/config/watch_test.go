@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -79,19 +80,28 @@ func TestWatchKeepsTheLastGoodFile(t *testing.T) {
 	})
 }
 
-// The kubelet writes a new directory and swaps the ..data link.
+// The kubelet writes a new directory, swaps the ..data link, and removes the old one.
 func TestWatchConfigMap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		mount := t.TempDir()
+		data, link := filepath.Join(mount, "..data"), filepath.Join(mount, "..data_tmp")
 		publish := func(text string) {
-			link := filepath.Join(mount, "..data_tmp")
-			check(t, os.Symlink(filepath.Dir(writeFile(t, text)), link), os.Rename(link, filepath.Join(mount, "..data")))
+			old, _ := os.Readlink(data) // "" at first
+			dir := must(os.MkdirTemp(mount, "..20"))
+			check(t, os.WriteFile(filepath.Join(dir, "ttl.yaml"), []byte(text), 0o600), os.Symlink(dir, link), os.Rename(link, data), os.RemoveAll(old))
 		}
 		publish(sample)
 		check(t, os.Symlink("..data/ttl.yaml", filepath.Join(mount, "ttl.yaml")))
-		w := must(config.Watch(t.Context(), filepath.Join(mount, "ttl.yaml"), config.WatchOptions{}))
+		w := must(config.Watch(t.Context(), filepath.Join(mount, "ttl.yaml"), config.WatchOptions{OnError: func(error) {}}))
 		defer w.Close()
 		policy := config.FamilyPolicy(w, "clicks", "event")
+
+		next := edit("3d", "4d")
+		for cut := range len(strings.TrimSpace(next)) {
+			publish(next[:cut])
+			awaitPoll()
+			wantGlobex(t, policy, "3d")
+		}
 		for _, lifetime := range []string{"4d", "5d"} {
 			publish(edit("3d", lifetime))
 			awaitPoll()
