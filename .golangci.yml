@@ -60,7 +60,7 @@ linters:
       # The Bigtable client deprecates GCPolicy and the admin calls that take
       # it, but our users' code has them, and so do our tests.
       - linters: [staticcheck]
-        text: 'SA1019: .*Deprecated: .*(TableAdminClientV2|adminpb)'
+        text: 'SA1019: .*(TableAdminClientV2|adminpb|BigtableTableAdminClient)'
       - linters: [gocritic]
         text: exitAfterDefer
         path: (^examples/|example.*_test\.go$)

@@ -23,8 +23,4 @@
 //
 // A job that stops early returns what it has counted, with an error that matches
 // [ErrPartial].
-//
-// # What retime does with an item
-//
-// [Decide] is the whole rule, for both databases.
 package jobs

@@ -9,19 +9,6 @@ type Purged struct {
 	Undeletable int64 `json:"undeletable"` // the database refused, as for too large a cascade
 }
 
-// Spares reports whether purge must keep an expired item, and if so counts it.
-func (p *Purged) Spares(today Today) bool {
-	switch {
-	case today.Policy.IsHold():
-		p.Held++
-	case today.Nameless:
-		p.Nameless++
-	default:
-		return false
-	}
-	return true
-}
-
 // Plus returns the sum of p and other.
 func (p Purged) Plus(other Purged) Purged {
 	p.Deleted += other.Deleted

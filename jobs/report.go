@@ -29,45 +29,6 @@ type Tally struct {
 	Expiring     Histogram `json:"expiring"`              // the live items
 }
 
-// Add counts one item at now.
-func (t *Tally) Add(it *Item, now time.Time) {
-	t.Bytes += it.Bytes
-	t.noteWrite(it.Written)
-	if it.Unstamped {
-		t.Unstamped++
-	}
-	if it.Policy.IsHold() {
-		t.Held++
-		if !it.Expires.IsZero() {
-			t.HeldExpiring++
-		}
-	}
-	if it.Expired(now) {
-		t.Expired++
-		t.ExpiredBytes += it.Bytes
-		return
-	}
-	t.Live++
-	t.Expiring.Add(it.Expires, now)
-	if it.overPolicy(now) {
-		t.OverPolicy++
-	}
-}
-
-func (it Item) overPolicy(now time.Time) bool {
-	if it.Written.IsZero() {
-		it.Written = now // the latest that it can be
-	}
-	limit, ok := it.expiryUnder(it.Policy)
-	return ok && expiry.Compare(it.Expires, limit) > 0
-}
-
-func (t *Tally) noteWrite(written time.Time) {
-	if expiry.Compare(written, t.OldestWrite) < 0 { // an unknown time sorts last
-		t.OldestWrite = written
-	}
-}
-
 // Plus returns the sum of t and other.
 func (t Tally) Plus(other Tally) Tally {
 	t.Live += other.Live
@@ -78,7 +39,9 @@ func (t Tally) Plus(other Tally) Tally {
 	t.Unstamped += other.Unstamped
 	t.Bytes += other.Bytes
 	t.ExpiredBytes += other.ExpiredBytes
-	t.noteWrite(other.OldestWrite)
+	if expiry.Compare(other.OldestWrite, t.OldestWrite) < 0 { // an unknown time sorts last
+		t.OldestWrite = other.OldestWrite
+	}
 	for i, n := range other.Expiring {
 		t.Expiring[i] += n
 	}

@@ -1,9 +1,6 @@
 package jobs
 
-import (
-	"fmt"
-	"slices"
-)
+import "slices"
 
 // A Severity says whether a [Finding] must be mended.
 type Severity string
@@ -70,14 +67,4 @@ func (e Exposure) Plus(other Exposure) Exposure {
 	e.Later += other.Later
 	e.Revived += other.Revived
 	return e
-}
-
-// Err returns the plan's first refusal as an error that matches [ErrRefused], or nil.
-func (p Plan) Err() error {
-	for _, c := range p.Changes {
-		if c.Refusal != "" {
-			return fmt.Errorf("%w: table %s: %s: %s", ErrRefused, c.Table, c.Action, c.Refusal)
-		}
-	}
-	return nil
 }

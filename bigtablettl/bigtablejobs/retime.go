@@ -1,6 +1,7 @@
 package bigtablejobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,13 +59,11 @@ func (j *Jobs) Retime(ctx context.Context, opts jobs.RetimeOptions) (jobs.Result
 	result, err := scan[jobs.Retimed]{
 		name: "retime", settings: jobrun.RetimeSettings(opts), filter: rt.filter, recheck: recheck, visit: rt.visit,
 	}.run(ctx, j, opts.Options)
-	if n := result.Total.Conflicts; err == nil && n > 0 {
-		err = fmt.Errorf("retime of %s %w: %d cells could not be moved", j.schema.ID, jobs.ErrPartial, n)
-		if cause := rt.cause.Load(); cause != nil {
-			err = fmt.Errorf("%w: %w", err, *cause)
-		}
+	if err != nil {
+		return result, err
 	}
-	return result, err
+	cause := cmp.Or(rt.cause.Load(), new(errors.New("an earlier run left them")))
+	return result, jobrun.Left(result.Run, result.Total.Conflicts, fmt.Errorf("could not be moved: %w", *cause))
 }
 
 type retime struct {
@@ -95,7 +94,7 @@ func (rt *retime) visit(ctx context.Context, rows []row, w *jobrun.Worker[span, 
 // again from what the rival left.
 func (rt *retime) retimeRow(ctx context.Context, r *row) (jobs.Retimed, error) {
 	var plan rowPlan
-	edit := &btrow.Edit{Key: r.key, Family: rt.format, Purpose: "retime", Read: rt.filter, Seen: r.cells, Idempotent: true}
+	edit := &btrow.Edit{Key: r.key, Family: rt.format, Purpose: telemetry.Retime, Read: rt.filter, Seen: r.cells, Idempotent: true}
 	tries := 0
 	err := rt.editor.Repeat(ctx, edit, func() (bool, error) {
 		if tries++; tries > maxTries {

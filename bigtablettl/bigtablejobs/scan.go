@@ -42,10 +42,7 @@ type scan[T jobs.Counts[T]] struct {
 
 // validate is what a scanning job does before any call.
 func (j *Jobs) validate(opts jobs.Options) error {
-	if opts.Customer != "" && j.cfg.Customer == nil {
-		return fmt.Errorf("%w: table %s has no customer source, so no row is customer %q's; configure one", jobs.ErrInvalid, j.schema.ID, opts.Customer)
-	}
-	return opts.Validate()
+	return jobrun.CheckOptions(opts, j.schema.ID, j.cfg.Customer != nil)
 }
 
 func (s scan[T]) run(ctx context.Context, j *Jobs, opts jobs.Options) (jobs.Result[T], error) {

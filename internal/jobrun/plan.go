@@ -35,12 +35,3 @@ func CarryOut(plan jobs.Plan, o jobs.ApplyOptions, execute func() error) (jobs.P
 	plan.Executed = err == nil
 	return plan, err
 }
-
-// CheckShards returns an error that matches [jobs.ErrInvalid] unless a table can
-// be cut into n shards.
-func CheckShards(n int) error {
-	if n < 1 || n > jobs.MaxShards {
-		return fmt.Errorf("%w: %d shards; want 1 to %d", jobs.ErrInvalid, n, jobs.MaxShards)
-	}
-	return nil
-}

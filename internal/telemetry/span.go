@@ -30,6 +30,7 @@ const (
 	FindCustomer    Op = "find_customer"     // reading a customer that the write does not carry
 	Begin           Op = "begin"             // beginning a transaction ahead of the client
 	ReadSchema      Op = "read_schema"
+	Retime          Op = "retime"
 	ReadClock       Op = "read_clock"
 )
 
