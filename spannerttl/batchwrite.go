@@ -2,6 +2,7 @@ package spannerttl
 
 import (
 	"io"
+	"slices"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/grpc"
@@ -31,12 +32,13 @@ func (s *stream) openBatchWrite(req *spannerpb.BatchWriteRequest) error {
 	err := s.replanning(func() error {
 		s.writes, out.MutationGroups = new(batchWrite), nil
 		stampers, schema := stampers{call: &s.call}, s.schema
-		var blind []*spannerpb.Mutation
+		var blind [][]*spannerpb.Mutation
 		var index int32
+		batch := &spannerplan.Batch{Planner: schema.planner}
 		for _, group := range req.GetMutationGroups() {
-			stamped, err := s.planGroup(&stampers, group.GetMutations())
+			stamped, err := s.planGroup(&stampers, batch, group.GetMutations())
 			if stamped != nil {
-				s.writes.sent, blind = append(s.writes.sent, index), append(blind, group.GetMutations()...)
+				s.writes.sent, blind = append(s.writes.sent, index), append(blind, group.GetMutations())
 				out.MutationGroups = append(out.MutationGroups, stamped)
 			} else {
 				s.writes.settled = append(s.writes.settled, s.settle(index, options, group.GetMutations(), err))
@@ -55,13 +57,14 @@ func (s *stream) openBatchWrite(req *spannerpb.BatchWriteRequest) error {
 }
 
 // planGroup returns nil for a group that cannot be written blind.
-func (c *call) planGroup(stampers *stampers, mutations []*spannerpb.Mutation) (*spannerpb.BatchWriteRequest_MutationGroup, error) {
-	batch, err := c.parse(mutations)
+func (c *call) planGroup(stampers *stampers, batch *spannerplan.Batch, mutations []*spannerpb.Mutation) (*spannerpb.BatchWriteRequest_MutationGroup, error) {
+	err := batch.Reuse(mutations)
 	if err != nil {
 		return nil, err
 	}
 	plan := spannerplan.Commit{Mutations: mutations}
 	if batch.Table != nil {
+		c.table = batch.Table.Name
 		if err := stampers.plan(batch); err != nil || batch.LooksUp() {
 			return nil, err
 		}
@@ -74,16 +77,29 @@ func (c *call) planGroup(stampers *stampers, mutations []*spannerpb.Mutation) (*
 
 // reclaimBefore looks without locks first, so that only a batch with something in
 // its way pays for a transaction.
-func (c *call) reclaimBefore(options *spannerpb.TransactionOptions, mutations []*spannerpb.Mutation) error {
-	batch, err := c.parse(mutations)
+func (c *call) reclaimBefore(options *spannerpb.TransactionOptions, groups [][]*spannerpb.Mutation) error {
+	batch, err := c.parse(slices.Concat(groups...))
 	if err != nil || batch.Table == nil {
 		return err
 	}
 	if err := c.probe(batch); !mayBeSchemaChange(err) && (err != nil || !batch.SawExpired) {
 		return err
 	}
-	return c.reclaimAlone(options, mutations)
+	var piece []*spannerpb.Mutation
+	for i, group := range groups {
+		if piece = append(piece, group...); len(piece) >= reclaimPiece || i == len(groups)-1 {
+			if err := c.reclaimAlone(options, piece); err != nil {
+				return err
+			}
+			piece = nil
+		}
+	}
+	return nil
 }
+
+// reclaimPiece is about how many mutations share a transaction that clears their
+// way. A batch can be far larger than one commit may be.
+const reclaimPiece = 500
 
 // settle returns what answers for a group: its refusal, or its own transaction.
 func (c *call) settle(index int32, options *spannerpb.TransactionOptions, mutations []*spannerpb.Mutation, refused error) func() *spannerpb.BatchWriteResponse {

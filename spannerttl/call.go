@@ -34,6 +34,7 @@ type call struct {
 	selector *spannerpb.TransactionSelector // in the server's terms
 	mode     spannerwire.Mode
 	at       time.Time
+	commits  bool // it is the transaction's commit
 	judged   bool // the request depends on at
 	resumed  bool // the stream has run before, so nothing may be injected
 	reloaded bool // the schema was read for this call
@@ -63,11 +64,7 @@ func (c *call) enter(session string, options *spannerpb.RequestOptions, selector
 	}
 	switch s := selector.GetSelector().(type) {
 	case *spannerpb.TransactionSelector_Id:
-		if t, ok := spannerwire.ParseTransaction(s.Id); ok {
-			c.selector, c.mode, c.at = selectID(t.ID), t.Mode, t.Now
-			return nil
-		}
-		return c.readClock(nil) // a bare client began it, and shared its partitions
+		return c.rejoin(s.Id)
 	case *spannerpb.TransactionSelector_Begin:
 		options, err := c.beginning(s.Begin)
 		c.selector = selectBegin(options)
@@ -75,6 +72,23 @@ func (c *call) enter(session string, options *spannerpb.RequestOptions, selector
 	default:
 		return c.readClock(selector.GetSingleUse().GetReadOnly())
 	}
+}
+
+// rejoin enters a transaction by the ID that the client has for it.
+func (c *call) rejoin(token []byte) error {
+	t, ok := spannerwire.ParseTransaction(token)
+	switch {
+	case !ok:
+		return c.readClock(nil) // a bare client began it, and shared its partitions
+	case t.Mode != spannerwire.Postponed:
+		c.selector, c.mode, c.at = selectID(t.ID), t.Mode, t.Now
+		return nil
+	case !c.commits:
+		return errPostponed()
+	}
+	options, err := postponedOptions(t)
+	c.selector, c.mode, c.at = selectBegin(options), readWrite, t.Now
+	return err
 }
 
 // sameDatabase compares all but the project, which has both a name and a number.
@@ -104,16 +118,18 @@ func (c *call) beginning(options *spannerpb.TransactionOptions) (*spannerpb.Tran
 		return options, c.readClock(nil)
 	}
 	c.mode = readWrite
-	previous, ok := spannerwire.ParseTransaction(options.GetReadWrite().GetMultiplexedSessionPreviousTransactionId())
+	token := options.GetReadWrite().GetMultiplexedSessionPreviousTransactionId()
+	previous, ok := spannerwire.ParseTransaction(token)
 	if !ok {
 		return options, c.readClock(nil)
 	}
 	c.at = previous.Now
+	id, err := c.m.serverID(token, previous)
 	mode := shallow(options.GetReadWrite())
-	mode.MultiplexedSessionPreviousTransactionId = previous.ID
+	mode.MultiplexedSessionPreviousTransactionId = id
 	options = shallow(options)
 	options.Mode = &spannerpb.TransactionOptions_ReadWrite_{ReadWrite: mode}
-	return options, nil
+	return options, err
 }
 
 // readClock sets the call's instant. A stale read judges at its own timestamp.

@@ -29,14 +29,14 @@ type Client struct {
 // NewClient connects to a database, reads its schema and checks cfg against it.
 // A table that does not fit is [expiry.ErrSchemaMismatch], with the DDL that
 // mends it. option.WithGRPCConn is [expiry.ErrUnsupported], because it would
-// leave the middleware out.
+// leave the middleware out. Interceptors in opts see what goes to Spanner.
 func NewClient(ctx context.Context, database string, cfg Config, opts ...option.ClientOption) (*Client, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
 	c := &Client{m: newMiddleware(database, cfg), stop: func() {}}
 	var err error
-	if c.Client, err = spanner.NewClientWithConfig(ctx, database, cfg.Client, slices.Concat(opts, c.Options())...); err != nil {
+	if c.Client, err = spanner.NewClientWithConfig(ctx, database, cfg.Client, slices.Concat(c.Options(), opts)...); err != nil {
 		c.m.rec.Close()
 		return nil, err
 	}
@@ -61,13 +61,14 @@ func newMiddleware(database string, cfg Config) *middleware {
 		policies = append(policies, t.Policy)
 	}
 	return &middleware{
-		cfg:      cfg,
-		sessions: database + "/sessions/",
-		clock:    newClock(),
-		loads:    newSharedRun(),
-		looks:    newSharedRun(),
-		syncs:    newSharedRun(),
-		doubts:   make(chan struct{}, 1),
+		cfg:       cfg,
+		sessions:  database + "/sessions/",
+		clock:     newClock(),
+		sightings: newSightings(),
+		loads:     newSharedRun(),
+		looks:     newSharedRun(),
+		syncs:     newSharedRun(),
+		doubts:    make(chan struct{}, 1),
 		rec: telemetry.New(telemetry.Options{
 			System: telemetry.Spanner, Namespace: database, Policies: policies,
 			TracerProvider: cfg.TracerProvider, MeterProvider: cfg.MeterProvider, CustomerAttribute: cfg.CustomerAttribute,
@@ -76,8 +77,9 @@ func newMiddleware(database string, cfg Config) *middleware {
 }
 
 // Options installs c's middleware on another client of the same database, such
-// as one that a driver or a multi-endpoint constructor builds. Check that client
-// with [Client.Probe], and keep c open for as long as it is in use.
+// as one that a driver or a multi-endpoint constructor builds. Put them before
+// other interceptors, check that client with [Client.Probe], and keep c open for
+// as long as it is in use.
 func (c *Client) Options() []option.ClientOption {
 	return []option.ClientOption{
 		option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(c.m.interceptUnary)),

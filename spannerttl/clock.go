@@ -9,6 +9,7 @@ import (
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/refusal"
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/internal/telemetry"
 )
 
@@ -76,15 +77,15 @@ func (m *middleware) syncClock(ctx context.Context) error {
 func (m *middleware) probe(ctx context.Context, client *spanner.Client) error {
 	m.rec.ExtraRPC(ctx, "", telemetry.ReadClock)
 	order := &directive{unchanged: true}
-	var t time.Time
 	sent := time.Now()
-	err := client.Single().Query(ownContext(ctx, order), spanner.NewStatement("SELECT CURRENT_TIMESTAMP")).
-		Do(func(r *spanner.Row) error { return r.Column(0, &t) })
+	t, err := spannerschema.ServerTime(ownContext(ctx, order), client)
 	received := time.Now()
 	switch {
 	case err != nil:
 		return err
-	case !order.seenBy(m):
+	case order.several.Load():
+		return refusal.Errorf("%w: the client has the middleware of two Clients; install only one", expiry.ErrUnsupported)
+	case order.first.Load() != m:
 		return refusal.Errorf("%w: the client's calls bypass the middleware, as they do with option.WithGRPCConn; let the client dial its own connections",
 			expiry.ErrUnsupported)
 	case client.DatabaseName() != m.client.DatabaseName():

@@ -13,28 +13,48 @@ import (
 // commit stamps the mutations of a commit, and puts the deletes of the expired
 // rows in their way first.
 func (c *call) commit(req *spannerpb.CommitRequest, reply *spannerpb.CommitResponse) error {
-	single := req.GetSingleUseTransaction()
-	selector := selectID(req.GetTransactionId())
-	if single != nil {
+	token, selector := req.GetTransactionId(), selectID(req.GetTransactionId())
+	if single := req.GetSingleUseTransaction(); single != nil {
 		selector = selectBegin(single) // a probe, if there is one, begins a transaction
 	}
+	c.commits = true
 	if err := c.enter(req.GetSession(), req.GetRequestOptions(), selector); err != nil {
 		return err
 	}
-	var plan commitPlan
-	if earlier := c.m.commits.recall(req); earlier != nil {
-		plan = *earlier
-	} else {
-		var err error
-		if plan, err = c.planCommit(req.GetMutations()); err != nil {
-			if !isRetried(err) && status.Code(err) != codes.Aborted {
-				c.release() // the client takes a failed commit to have ended the transaction
-			}
-			return err
-		}
-		plan.request = c.commitRequest(req, plan.Mutations)
-		c.began = nil
+	own := c.selector.GetBegin() != nil
+	plan, err := c.prepareCommit(req)
+	if err == nil {
+		err = c.sendCommit(req, plan, reply, own)
 	}
+	if id := c.selector.GetId(); own && len(token) > 0 && id != nil && status.Code(err) == codes.Aborted {
+		c.m.aborts.remember(&token[0], new(id))
+	}
+	return err
+}
+
+// prepareCommit returns the plan with its request, which for a replay is the one sent before.
+func (c *call) prepareCommit(req *spannerpb.CommitRequest) (commitPlan, error) {
+	if earlier := c.m.commits.recall(req); earlier != nil {
+		c.selector = selectID(earlier.request.GetTransactionId())
+		return *earlier, nil
+	}
+	plan, err := c.planCommit(req.GetMutations())
+	if err == nil && c.selector.GetBegin() != nil && req.GetSingleUseTransaction() == nil {
+		err = c.beginLate(req.GetMutations())
+	}
+	if err != nil {
+		if !isRetried(err) && status.Code(err) != codes.Aborted {
+			c.release() // the client takes a failed commit to have ended the transaction
+		}
+		return plan, err
+	}
+	plan.request, c.began = c.commitRequest(req, plan.Mutations), nil
+	return plan, nil
+}
+
+// sendCommit sends a plan in req's place. own says that the client does not hold
+// the server's ID for the transaction.
+func (c *call) sendCommit(req *spannerpb.CommitRequest, plan commitPlan, reply *spannerpb.CommitResponse, own bool) error {
 	send := func(out *spannerpb.CommitRequest) error {
 		err := c.conn.forward(c.ctx, spannerpb.Spanner_Commit_FullMethodName, out, reply)
 		if isRetried(err) {
@@ -42,7 +62,7 @@ func (c *call) commit(req *spannerpb.CommitRequest, reply *spannerpb.CommitRespo
 		}
 		return err
 	}
-	if single != nil {
+	if own {
 		return c.committed(plan, reply, c.commitOwn(plan.request, reply, send))
 	}
 	return c.committed(plan, reply, send(plan.request))
@@ -96,6 +116,10 @@ type commitPlan struct {
 // planCommit makes whatever reads it needs in the call's transaction.
 func (c *call) planCommit(mutations []*spannerpb.Mutation) (commitPlan, error) {
 	plan := commitPlan{Commit: spannerplan.Commit{Mutations: mutations}}
+	var seen []spannerplan.Clear
+	if id := c.selector.GetId(); id != nil {
+		seen = c.m.sightings.take(c.transactionKey(id))
+	}
 	if d := directiveOf(c.ctx); len(mutations) == 0 || d != nil && d.life {
 		return plan, nil
 	}
@@ -104,6 +128,7 @@ func (c *call) planCommit(mutations []*spannerpb.Mutation) (commitPlan, error) {
 		if err != nil || batch.Table == nil {
 			return err
 		}
+		batch.Trust(seen)
 		stampers := stampers{call: c}
 		if err := stampers.plan(batch); err != nil {
 			return err

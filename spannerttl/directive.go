@@ -2,10 +2,11 @@ package spannerttl
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 )
@@ -17,12 +18,15 @@ type directive struct {
 	unchanged bool
 	// life makes a key read return the row's [spannerplan.Life], expired or not,
 	// and lets a commit write its mutations as they are. The middleware answers
-	// with the table and the instant that it went by.
+	// with the table, the key and the instant that it went by.
 	life  bool
 	table *spannerschema.Table
+	key   []*structpb.Value
 	now   time.Time
 
-	witnesses sync.Map // of *middleware
+	// Of the middlewares that the call passed through.
+	first   atomic.Pointer[middleware]
+	several atomic.Bool
 }
 
 type directiveKey struct{}
@@ -32,9 +36,10 @@ func directiveOf(ctx context.Context) *directive {
 	return d
 }
 
-func (d *directive) seenBy(m *middleware) bool {
-	_, ok := d.witnesses.Load(m)
-	return ok
+func (d *directive) witness(m *middleware) {
+	if !d.first.CompareAndSwap(nil, m) && d.first.Load() != m {
+		d.several.Store(true)
+	}
 }
 
 // ownContext keeps the deadline and the span of ctx, and none of what the client

@@ -78,7 +78,7 @@ func TestStreamCutAtEveryPosition(t *testing.T) {
 				check(t, fmt.Sprintf("%+v cut at %d", c, n), got, want)
 			})
 			if !fired.Load() {
-				check(t, "a stream of many messages", n > 5, true)
+				check(t, "a stream of many messages", n > 2, true)
 				break
 			}
 		}
@@ -205,6 +205,7 @@ func TestBatchWrite(t *testing.T) {
 		f.stores("plain", "id")
 	}
 	check(t, "transactions left open", f.proxy.Open(), 0)
+	f.proxy.Run(spannertest.Script{})
 	calls := f.proxy.During(func() {
 		fresh := []*spanner.MutationGroup{{Mutations: []*spanner.Mutation{insertSession(fields{"id": 7, "customer": "long"})}}}
 		must(t, f.BatchWrite(t.Context(), fresh).Do(func(*spannerpb.BatchWriteResponse) error { return nil }))

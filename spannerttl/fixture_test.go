@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +19,7 @@ import (
 	"github.com/cloudttl/cloudttl/emulatortest"
 	"github.com/cloudttl/cloudttl/emulatortest/spanneremu"
 	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/spannerschema/schematest"
 	"github.com/cloudttl/cloudttl/internal/spannertest"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/postgres"
 	"github.com/cloudttl/cloudttl/spannerttl"
@@ -34,40 +34,7 @@ func dialects(t *testing.T, test func(*testing.T, spanneremu.Dialect)) {
 	t.Run("PostgreSQL", func(t *testing.T) { test(t, spanneremu.PostgreSQL) })
 }
 
-// toPostgres translates as much DDL as these tests use.
-var toPostgres = []struct {
-	from *regexp.Regexp
-	to   string
-}{
-	{regexp.MustCompile(`\)\s*PRIMARY KEY (\([^)]*\))`), `, PRIMARY KEY $1)`},
-	{regexp.MustCompile(`(PRIMARY KEY \([^)]*) DESC`), `$1`},
-	{regexp.MustCompile(`,\s*INTERLEAVE`), ` INTERLEAVE`},
-	{regexp.MustCompile(`REPLACE ROW DELETION`), `ALTER ROW DELETION`},
-	{regexp.MustCompile(`,?\s*ROW DELETION POLICY \(OLDER_THAN\((\w+), INTERVAL (\d+) DAY\)\)`), ` TTL INTERVAL '$2 days' ON $1`},
-	{regexp.MustCompile(`ROW DELETION POLICY`), `TTL`},
-	{regexp.MustCompile(`NULL_FILTERED (INDEX \w+ ON \w+ \((\w+)\).*)`), `$1 WHERE $2 IS NOT NULL`},
-	{regexp.MustCompile(`NULL_FILTERED (INDEX \w+ ON \w+ \((\w+), (\w+).*)`), `$1 WHERE $2 IS NOT NULL AND $3 IS NOT NULL`},
-	{regexp.MustCompile(`STORING`), `INCLUDE`},
-	{regexp.MustCompile(`TIMESTAMP OPTIONS \(allow_commit_timestamp = true\)`), `spanner.commit_timestamp`},
-	{regexp.MustCompile(`ARRAY<STRING\(MAX\)>`), `text[]`},
-	{regexp.MustCompile(`STRING\(MAX\)`), `text`},
-	{regexp.MustCompile(`INT64`), `bigint`},
-	{regexp.MustCompile(`\bTIMESTAMP\b`), `timestamptz`},
-	{regexp.MustCompile(` AS (\(.*\) STORED)`), ` GENERATED ALWAYS AS $1`},
-}
-
-func inDialect(d spanneremu.Dialect, ddl ...string) []string {
-	out := make([]string, len(ddl))
-	for i, statement := range ddl {
-		for _, rule := range toPostgres {
-			if d == spanneremu.PostgreSQL {
-				statement = rule.from.ReplaceAllString(statement, rule.to)
-			}
-		}
-		out[i] = statement
-	}
-	return out
-}
+var inDialect = schematest.InDialect
 
 // A fixture is a database on the emulator, reached through a proxy.
 type fixture struct {
@@ -142,7 +109,9 @@ func (f *fixture) writeFor(d time.Duration, ms ...*spanner.Mutation) {
 	must(f.t, f.try(f.with(expiry.After(d)), ms...))
 }
 
-func (f *fixture) with(l expiry.Lifetime) context.Context { return expiry.WithLifetime(f.t.Context(), l) }
+func (f *fixture) with(l expiry.Lifetime) context.Context {
+	return expiry.WithLifetime(f.t.Context(), l)
+}
 
 // sees checks a table's rows through the middleware, and stores through the bare client.
 func (f *fixture) sees(table, columns string, want ...string) {

@@ -16,17 +16,19 @@ import (
 
 // The middleware is what the calls of one database share.
 type middleware struct {
-	cfg      Config
-	sessions string          // how the names of the database's sessions start
-	client   *spanner.Client // for the schema and the clock
-	rec      *telemetry.Recorder
-	clock    *clock
+	cfg       Config
+	sessions  string          // how the names of the database's sessions start
+	client    *spanner.Client // for the schema and the clock
+	rec       *telemetry.Recorder
+	clock     *clock
+	sightings sightings
 
 	history             atomic.Pointer[history]
 	loads, looks, syncs *sharedRun    // of the schema, the deletion policies and the clock
 	doubts              chan struct{} // asks for an early refresh
 
 	commits    replays[spannerpb.CommitRequest, commitPlan]
+	aborts     replays[byte, []byte] // from the client's ID for a postponed transaction to the server's
 	statements replays[spannerpb.ExecuteSqlRequest, spannerpb.ExecuteSqlRequest]
 	batches    replays[spannerpb.ExecuteBatchDmlRequest, spannerpb.ExecuteBatchDmlRequest]
 }
@@ -40,11 +42,11 @@ func (m *middleware) passes(ctx context.Context, method string) bool {
 		return true
 	}
 	if d := directiveOf(ctx); d != nil && d.unchanged {
-		d.witnesses.Store(m, true)
+		d.witness(m)
 		return true
 	}
 	// A client hands its options on to the login and monitoring services.
-	return !strings.HasPrefix(method, "/google.spanner.v")
+	return !strings.HasPrefix(method, "/google.spanner.") || strings.HasPrefix(method, "/google.spanner.admin.")
 }
 
 func (m *middleware) interceptUnary(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoker grpc.UnaryInvoker, opts ...grpc.CallOption) error {

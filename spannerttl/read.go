@@ -19,6 +19,7 @@ type readPlan struct {
 	query   spannerplan.Statement
 	columns []string
 	sieve   *spannerwire.Sieve
+	hides   *spannerschema.Table // nil where it hides nothing
 	// rejected is set for a read that does not fit the schema. It goes as it is, so
 	// that Spanner words the error, and this is the error if Spanner accepts it.
 	rejected error
@@ -72,12 +73,13 @@ func (c *call) planReadOnce(req *spannerpb.ReadRequest, kind readKind) (plan rea
 	case kind != atOnce && spannerplan.CanSieve(t, req):
 		place := slices.IndexFunc(plan.columns, func(name string) bool { return t.Column(name) == t.Policy.Column })
 		plan.columns = spannerwire.SieveColumns(plan.columns, t.Policy.Column.Name, place)
-		plan.sieve = spannerwire.NewSieve(len(plan.columns), place, t.Policy.Shift.Cutoff(c.now()))
+		plan.hides, plan.sieve = t, spannerwire.NewSieve(len(plan.columns), place, t.Policy.Shift.Cutoff(c.now()))
 	default:
 		if kind == partitioned {
 			req = shallow(req)
 			req.OrderBy = spannerpb.ReadRequest_ORDER_BY_NO_ORDER
 		}
+		plan.hides = t
 		plan.query, err = c.schema.planner.Read(t, req, c.now())
 	}
 	return plan, err
@@ -85,7 +87,7 @@ func (c *call) planReadOnce(req *spannerpb.ReadRequest, kind readKind) (plan rea
 
 // planLife plans the read behind [Client.Inspect] and [Client.Touch].
 func (c *call) planLife(d *directive, t *spannerschema.Table, keys *spannerpb.KeySet) (plan readPlan, err error) {
-	d.table, d.now = t, c.now()
+	d.table, d.key, d.now = t, keys.GetKeys()[0].GetValues(), c.now()
 	switch {
 	case t.Err != nil:
 		err = t.Err
@@ -128,10 +130,10 @@ func (s *stream) openRead(req *spannerpb.ReadRequest) error {
 	if err != nil {
 		return err
 	}
-	if s.sieve, s.rejected = plan.sieve, plan.rejected; s.sieve != nil {
+	if s.token, s.sieve, s.rejected = r.Server, plan.sieve, plan.rejected; s.sieve != nil {
 		s.sieve.Cursor = r.Cursor
 	}
-	if plan.query.SQL != "" {
+	if s.startWatch(req, plan); plan.query.SQL != "" {
 		s.server, err = s.conn.open(s.ctx, spannerpb.Spanner_ExecuteStreamingSql_FullMethodName, s.asQuery(req, plan, r.Server))
 	} else {
 		s.server, err = s.conn.open(s.ctx, s.method, s.asRead(req, plan, r.Server))

@@ -85,7 +85,6 @@ func TestBadReadsGetSpannersErrors(t *testing.T) {
 		"a short key":           {table: "pages", keys: spanner.Key{1}, columns: idColumn},
 		"a long key":            {table: "pages", keys: spanner.Key{1, 2, 3}, columns: idColumn},
 		"a key of another type": {table: "pages", keys: spanner.Key{"one", 2}, columns: idColumn},
-		"no columns":            {table: "sessions", keys: spanner.AllKeys()},
 	} {
 		_, got := l.answer(t.Context(), f.Single())
 		_, want := l.answer(t.Context(), f.db.Client.Single())

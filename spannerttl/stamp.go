@@ -148,7 +148,7 @@ func (s *stamper) finish(e *spannerplan.Entry, prior *spannerplan.Stored) (spann
 
 // decide returns a row's stamp. Unless prior is known, it may ask for that instead.
 func (s *stamper) decide(e *spannerplan.Entry, prior *spannerplan.Stored, known bool) (stamp spannerplan.Stamp, lookUp bool, err error) {
-	customer := e.Value(e.Customer).GetStringValue()
+	customer := spannerplan.Customer(s.table.Customer, e.Value(e.Customer))
 	if e.Customer < 0 && prior != nil && e.Op != spannerplan.Replace {
 		customer = prior.Customer.GetStringValue()
 	}

@@ -12,6 +12,7 @@ func (c *call) statement(req *spannerpb.ExecuteSqlRequest, serverToken []byte) (
 	if err := c.enter(req.GetSession(), req.GetRequestOptions(), req.GetTransaction()); err != nil {
 		return nil, err
 	}
+	c.distrustReads()
 	var out *spannerpb.ExecuteSqlRequest
 	if sent := c.m.statements.recall(req); sent != nil && c.selector.GetId() != nil {
 		out = shallow(sent)
@@ -52,6 +53,7 @@ func (c *call) executeBatchDML(req *spannerpb.ExecuteBatchDmlRequest, reply *spa
 	if err := c.enter(req.GetSession(), req.GetRequestOptions(), req.GetTransaction()); err != nil {
 		return err
 	}
+	c.distrustReads()
 	var answer *spannerpb.ExecuteBatchDmlResponse
 	out := c.m.batches.recall(req)
 	if out == nil || c.selector.GetId() == nil {

@@ -1,6 +1,7 @@
 package spannerttl
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -24,7 +25,9 @@ type stream struct {
 	err    error
 
 	// Of a stream of rows.
+	token     []byte // the server's latest resume token
 	sieve     *spannerwire.Sieve
+	watch     *watch
 	rejected  error                        // set where Spanner is expected to reject the request
 	req, sent *spannerpb.ExecuteSqlRequest // of a statement
 
@@ -57,7 +60,7 @@ func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
 	if s.sent, err = s.statement(req, r.Server); err != nil {
 		return err
 	}
-	s.req = req
+	s.req, s.token = req, r.Server
 	s.server, err = s.conn.open(s.ctx, s.method, s.sent)
 	return s.failed(err)
 }
@@ -72,6 +75,9 @@ func (s *stream) RecvMsg(m any) error {
 		return errUnknownRPC(s.method)
 	}
 	if err := s.server.RecvMsg(m); err != nil {
+		if errors.Is(err, io.EOF) {
+			s.observe(nil)
+		}
 		return s.failed(err)
 	}
 	if s.rejected != nil {
@@ -105,14 +111,18 @@ func (s *stream) restore(m *spannerpb.PartialResultSet) error {
 		if err := s.sieve.Sift(m); err != nil {
 			return err
 		}
-		if cursor = s.sieve.Cursor; s.sieve.Dropped > 0 {
-			s.m.rec.Hidden(s.ctx, s.table, s.sieve.Dropped)
-			s.sieve.Dropped = 0
-		}
+		cursor = s.sieve.Cursor
+	}
+	if s.observe(m); s.sieve != nil {
+		s.m.rec.Hidden(s.ctx, s.table, s.sieve.Dropped)
+		s.sieve.Dropped = 0
 	}
 	m.Metadata, m.PrecommitToken = s.announceIn(m.GetMetadata()), s.latest(m.GetPrecommitToken())
-	if len(m.GetResumeToken()) > 0 {
-		m.ResumeToken = spannerwire.Resume{Server: m.GetResumeToken(), Now: s.at, Schema: s.schema.version, Cursor: cursor}.Token()
+	// A token that the server repeats marks no new place, though the cursor has moved.
+	if token := m.GetResumeToken(); len(token) == 0 || bytes.Equal(token, s.token) {
+		m.ResumeToken = nil
+	} else {
+		s.token, m.ResumeToken = token, spannerwire.Resume{Server: token, Now: s.at, Schema: s.schema.version, Cursor: cursor}.Token()
 	}
 	return nil
 }

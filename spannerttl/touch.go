@@ -3,6 +3,7 @@ package spannerttl
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"cloud.google.com/go/spanner"
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
@@ -95,7 +96,7 @@ func (t *touch) plan(own context.Context, r rowReader) (func() (*spanner.Mutatio
 		return spanner.WrapMutation(spannerplan.Update.Mutation(&spannerpb.Mutation_Write{
 			Table:   d.table.Name,
 			Columns: append(spannerschema.ColumnNames(spannerschema.KeyColumns(d.table.Key)), d.table.Policy.Column.Name),
-			Values:  []*structpb.ListValue{{Values: append(life.Key[:len(life.Key):len(life.Key)], stamp)}},
+			Values:  []*structpb.ListValue{{Values: append(slices.Clip(d.key), stamp)}},
 		}))
 	}, nil
 }

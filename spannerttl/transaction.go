@@ -19,6 +19,9 @@ func (c *call) begin(req *spannerpb.BeginTransactionRequest, reply *spannerpb.Tr
 	if err := c.enter(req.GetSession(), req.GetRequestOptions(), selectBegin(req.GetOptions())); err != nil {
 		return err
 	}
+	if c.mode == readWrite && c.schema.planner.LikelyProbes(req.GetMutationKey()) {
+		return c.postpone(reply)
+	}
 	if options := c.selector.GetBegin(); options != req.GetOptions() {
 		req = shallow(req)
 		req.Options = options
@@ -35,6 +38,11 @@ func (c *call) begin(req *spannerpb.BeginTransactionRequest, reply *spannerpb.Tr
 
 func (c *call) rollback(req *spannerpb.RollbackRequest, reply *emptypb.Empty) error {
 	t, _ := spannerwire.ParseTransaction(req.GetTransactionId())
+	if t.Mode == spannerwire.Postponed {
+		return nil // a commit that fails ends what it began
+	}
+	c.session, c.at = req.GetSession(), t.Now
+	c.m.sightings.take(c.transactionKey(t.ID))
 	req = shallow(req)
 	req.TransactionId = t.ID
 	return c.conn.forward(c.ctx, spannerpb.Spanner_Rollback_FullMethodName, req, reply)

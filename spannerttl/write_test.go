@@ -133,12 +133,12 @@ func TestCustomersAndHold(t *testing.T) {
 	must(t, f.try(expiry.WithCustomer(t.Context(), "long"), insertSession(fields{"id": 5})))
 	f.stores("sessions", "expires", f.at(time.Hour), f.at(3*day), "NULL", f.at(time.Minute), f.at(3*day))
 
-	// The stored customer outranks the context's, and is read in the one extra call.
+	// The stored customer outranks the context's, and is read by the call that begins the transaction.
 	calls := f.proxy.During(func() {
 		ctx := expiry.WithCustomer(f.with(expiry.After(day)), "other")
 		must(t, f.try(ctx, updateSession(fields{"id": 3}), upsertSession(fields{"id": 1})))
 	})
-	check(t, "calls", len(calls), 3)
+	check(t, "calls", len(calls), 2)
 	f.write(upsertSession(fields{"id": 4, "customer": "kept"}))
 	must(t, f.Touch(t.Context(), "sessions", spanner.Key{3}, expiry.After(time.Second)))
 	f.stores("sessions", "expires", f.at(day), f.at(3*day), "NULL", f.at(time.Minute), f.at(3*day))
@@ -307,10 +307,10 @@ func TestMutationsAfterPendingCommitTimestamp(t *testing.T) {
 		return nil
 	}})
 	attempts := func(ctx context.Context, m *spanner.Mutation) (n int, err error) {
-		_, err = f.ReadWriteTransaction(ctx, func(_ context.Context, tx *spanner.ReadWriteTransaction) error {
+		_, err = f.ReadWriteTransactionWithOptions(ctx, func(_ context.Context, tx *spanner.ReadWriteTransaction) error {
 			n++
 			return tx.BufferWrite([]*spanner.Mutation{m})
-		})
+		}, spanner.TransactionOptions{BeginTransactionOption: spanner.ExplicitBeginTransaction})
 		return n, err
 	}
 	for id, want := range map[int]int{2: 1, 1: 2} {

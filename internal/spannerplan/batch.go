@@ -39,9 +39,11 @@ type Batch struct {
 	// SawExpired is set once a probe has found an expired row.
 	SawExpired bool
 
-	shapes  []*Shape // the latest of each table and Op
-	expired []*Stored
-	noted   map[rowID]bool // what expired holds
+	shapes   []*Shape // the latest of each table and Op
+	careless string   // the last table that was found to need no care
+	expired  []*Stored
+	noted    map[rowID]bool // what expired holds
+	trusted  map[rowID]bool // no expired row has these keys
 }
 
 // An Entry is one written row, or else one mutation that passes unchanged.
@@ -69,6 +71,8 @@ type Shape struct {
 	columns []*column // nil where the schema lacks the name
 	hazards *hazards
 	queries []*question // derived on demand
+	latest  layout      // of the last row written out, with its names
+	stamped []string
 }
 
 // Value returns the row's value at one of its Shape's indexes, or nil.
@@ -82,28 +86,35 @@ func (e *Entry) Value(index int) *structpb.Value {
 // Parse takes mutations apart. It does not change them, and neither does the Batch.
 func (p *Planner) Parse(mutations []*spannerpb.Mutation) (*Batch, error) {
 	b := &Batch{Planner: p}
+	return b, b.Reuse(mutations)
+}
+
+// Reuse makes b the Batch of other mutations. It keeps what it knows of their
+// shapes, which pays where there are many small commits.
+func (b *Batch) Reuse(mutations []*spannerpb.Mutation) error {
+	*b = Batch{Planner: b.Planner, Entries: b.Entries[:0], shapes: b.shapes}
 	for i, m := range mutations {
 		op, w, err := writeOf(m)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		var s *Shape
 		if w != nil {
 			s = b.shapeOf(op, w)
 		}
 		if s != nil && b.Table == nil {
-			b.Table, b.Entries = s.Table, make([]Entry, i, len(mutations))
-			for j := range i {
-				b.Entries[j].Whole = mutations[j]
+			b.Table, b.Entries = s.Table, slices.Grow(b.Entries, len(mutations))
+			for _, earlier := range mutations[:i] {
+				b.Entries = append(b.Entries, Entry{Whole: earlier})
 			}
 		}
 		if b.Table != nil {
 			if err := b.add(s, m, w); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return b, nil
+	return nil
 }
 
 func (b *Batch) add(s *Shape, m *spannerpb.Mutation, w *spannerpb.Mutation_Write) error {
@@ -161,6 +172,9 @@ func (op Op) Mutation(w *spannerpb.Mutation_Write) *spannerpb.Mutation {
 
 // shapeOf returns nil for a table that needs no care.
 func (b *Batch) shapeOf(op Op, w *spannerpb.Mutation_Write) *Shape {
+	if b.careless != "" && b.careless == w.GetTable() {
+		return nil
+	}
 	latest := slices.IndexFunc(b.shapes, func(s *Shape) bool { return s.Op == op && s.name == w.GetTable() })
 	if latest >= 0 && slices.Equal(b.shapes[latest].names, w.GetColumns()) {
 		return b.shapes[latest]
@@ -169,6 +183,7 @@ func (b *Batch) shapeOf(op Op, w *spannerpb.Mutation_Write) *Shape {
 	b.Unknown = b.Unknown || t == nil
 	h := b.hazards[t]
 	if h == nil {
+		b.careless = w.GetTable()
 		return nil
 	}
 	s := &Shape{Op: op, Table: t, name: w.GetTable(), names: w.GetColumns(), columns: make([]*column, len(w.GetColumns())), hazards: h}

@@ -39,10 +39,15 @@ func (b *builder) find(s *search) (scans []scan, ordinal string) {
 		}
 	}
 	on := b.holds(rowAlias, matched, s.table, written, given, old)
+	item := b.item(target, rowAlias)
 	if s.kind == sameValue {
 		on = append(on, b.indexed(s.index)...)
+		// Left to choose, the optimizer may scan the table, and so lock all of it.
+		if path, ok := b.accessPath(target, s.index.Name); ok && !s.index.Managed {
+			item = path.item
+		}
 	}
-	return []scan{b.join(sc, b.item(target, rowAlias), on)}, src.ordinal
+	return []scan{b.join(sc, item, on)}, src.ordinal
 }
 
 // holds spells that a row's columns hold what a write to t puts in written.

@@ -1,6 +1,7 @@
 package spannerplan
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,24 +17,25 @@ type Life struct {
 	expiry.Info           // Expires is the earliest of its own and its ancestors'
 	Own         time.Time // by its own column; zero for never
 	Customer    string
-	Key         []*structpb.Value
 }
 
 // LifeColumns returns the columns of a row itself that [LifeOf] needs.
-func LifeColumns(t *table) []string {
-	return spannerschema.ColumnNames(append(keyColumns(t), stampColumns(t)...))
+func LifeColumns(t *table) []string { return spannerschema.ColumnNames(lifeColumns(t)) }
+
+// lifeColumns has some column even for a table with none that matters, to show
+// whether the row exists.
+func lifeColumns(t *table) []*column {
+	columns := slices.DeleteFunc([]*column{policyColumn(t), t.Sidecar, t.Customer}, func(c *column) bool { return c == nil })
+	if len(columns) == 0 {
+		return t.Columns[:min(1, len(t.Columns))]
+	}
+	return columns
 }
 
 // stampColumns returns those that t has of its policy's, sidecar and customer
 // columns. A key column is not repeated.
 func stampColumns(t *table) []*column {
-	var columns []*column
-	for _, c := range []*column{policyColumn(t), t.Sidecar, t.Customer} {
-		if c != nil && !t.IsKey(c) {
-			columns = append(columns, c)
-		}
-	}
-	return columns
+	return slices.DeleteFunc([]*column{policyColumn(t), t.Sidecar, t.Customer}, func(c *column) bool { return c == nil || t.IsKey(c) })
 }
 
 func policyColumn(t *table) *column {
@@ -62,16 +64,20 @@ func storedOf(t *table, more []*column, values tuple) *Stored {
 		} else {
 			c = more[i-len(t.Key)]
 		}
-		switch c {
-		case policyColumn(t):
-			s.Stamp = v
-		case t.Sidecar:
-			s.Sidecar = v
-		case t.Customer:
-			s.Customer = v
-		}
+		s.set(c, v)
 	}
 	return s
+}
+
+func (s *Stored) set(c *column, v *structpb.Value) {
+	switch c {
+	case policyColumn(s.Table):
+		s.Stamp = v
+	case s.Table.Sidecar:
+		s.Sidecar = v
+	case s.Table.Customer:
+		s.Customer = v
+	}
 }
 
 // LifeQuery selects, for the rows of a key set, [LifeColumns] and then the
@@ -82,7 +88,7 @@ func (p *Planner) LifeQuery(t *table, keys *spannerpb.KeySet) (Statement, error)
 		return Statement{}, ErrInvalid
 	}
 	b := p.builder(time.Time{})
-	columns := b.columns(rowAlias, append(keyColumns(t), stampColumns(t)...))
+	columns := b.columns(rowAlias, lifeColumns(t))
 	for _, path := range ancestors(t) {
 		aliases := []string{rowAlias}
 		for i := range path {
@@ -114,13 +120,15 @@ func ancestors(t *table) [][]*link {
 // LifeOf reads a row of [Planner.LifeQuery], or of [LifeColumns] where the table
 // has no Owners.
 func LifeOf(t *table, values []*structpb.Value) Life {
-	more := stampColumns(t)
-	row := storedOf(t, more, values)
-	life := Life{Own: expiryOf(t, row.Stamp), Customer: row.Customer.GetStringValue(), Key: row.Key}
+	own, row := lifeColumns(t), Stored{Table: t}
+	for i, c := range own {
+		row.set(c, values[i])
+	}
+	life := Life{Own: expiryOf(t, row.Stamp), Customer: row.Customer.GetStringValue()}
 	life.Written, _ = Time(row.Sidecar)
 	life.Expires = life.Own
 	for i, path := range ancestors(t) {
-		if above := expiryOf(path[len(path)-1].Parent, values[len(t.Key)+len(more)+i]); expiry.Compare(above, life.Expires) < 0 {
+		if above := expiryOf(path[len(path)-1].Parent, values[len(own)+i]); expiry.Compare(above, life.Expires) < 0 {
 			life.Expires = above
 		}
 	}

@@ -2,6 +2,9 @@ package spannerplan
 
 import (
 	"slices"
+	"sync"
+
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
 
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
@@ -19,12 +22,16 @@ type Planner struct {
 	filter *sqlfilter.Filter
 	// hazards has each table whose writes need any care.
 	hazards map[*table]*hazards
+	// conditions has the text of each fate. The schema, and the few places that the
+	// time takes among the parameters, bound it.
+	conditions sync.Map
 }
 
 // hazards are the ways in which an expired row can be in the way of a table's
 // writes. All are empty under NoReclaim.
 type hazards struct {
-	own       bool                   // its rows expire
+	own       bool                   // its rows expire, and not just with root's
+	root      *link                  // to the one interleaving ancestor that decides its rows' fate
 	uniques   []*spannerschema.Index // an expired row can hold the value
 	parents   []*link                // a new child must not hang on an expired row
 	referrers []*link                // an expired row can pin a referenced value that is not the key
@@ -47,14 +54,15 @@ func New(s *spannerschema.Schema, f *sqlfilter.Filter) *Planner {
 }
 
 func hazardsOf(t *table) *hazards {
-	h := &hazards{own: t.Expires}
+	h := &hazards{root: rootOf(t)}
+	h.own = t.Expires && h.root == nil
 	for _, ix := range t.Indexes {
 		if t.Expires && ix.Unique && !includesKey(t, spannerschema.KeyColumns(ix.Key)) {
 			h.uniques = append(h.uniques, ix)
 		}
 	}
 	for _, l := range t.References {
-		if l.Enforced && l.Parent.Expires && judgeable(l) {
+		if l.Enforced && l.Parent.Expires && judgeable(l) && (h.root == nil || !l.Interleaved) {
 			h.parents = append(h.parents, l)
 		}
 	}
@@ -81,6 +89,20 @@ func hazardsOf(t *table) *hazards {
 	return h
 }
 
+// rootOf returns a link from t straight to the ancestor with which alone its rows
+// expire, or nil. That row's key starts the written one's, so one key read finds
+// all that is in the way, however deep the interleaving.
+func rootOf(t *table) *link {
+	root := t
+	for root.Policy == nil && len(root.Owners) == 1 && root.Owners[0].Interleaved && judgeable(root.Owners[0]) {
+		root = root.Owners[0].Parent
+	}
+	if root == t || root.Policy == nil || len(root.Owners) > 0 || t.Err != nil || len(root.Key) > len(t.Key) {
+		return nil
+	}
+	return &link{Child: t, Parent: root, Columns: keyColumns(t)[:len(root.Key)], ParentColumns: keyColumns(root), Interleaved: true, Enforced: true, Cascade: true}
+}
+
 // maxCascade is one more than the deepest interleaving that Spanner allows.
 const maxCascade = 8
 
@@ -94,3 +116,14 @@ func includesKey(t *table, columns []*column) bool {
 }
 
 func keyColumns(t *table) []*column { return spannerschema.KeyColumns(t.Key) }
+
+// LikelyProbes reports whether a commit that holds m, which may be nil, will read
+// before it writes. A few do not, as when the server makes the row's key.
+func (p *Planner) LikelyProbes(m *spannerpb.Mutation) bool {
+	if m == nil {
+		return false
+	}
+	op, w, _ := writeOf(m)
+	h := p.hazards[p.schema.Table(w.GetTable())]
+	return h != nil && op != Delete && (h.own || h.root != nil || op != Update && len(h.parents) > 0)
+}

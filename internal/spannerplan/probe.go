@@ -112,7 +112,7 @@ func fitting(searches []*search) int {
 }
 
 func (s *search) isKeyRead() bool {
-	return s.deleted == nil && s.kind == sameKey && s.given && len(s.table.Owners) == 0
+	return s.deleted == nil && s.keyOf != nil && len(s.keyOf.Owners) == 0
 }
 
 func (s *search) target() *table {
@@ -128,31 +128,33 @@ func (s *search) extra() []*column {
 	switch {
 	case s.lookUp:
 		return stampColumns(s.table)
-	case s.isKeyRead() && !s.table.IsKey(s.table.Policy.Column):
-		return []*column{s.table.Policy.Column}
+	case s.isKeyRead() && !s.keyOf.IsKey(s.keyOf.Policy.Column):
+		return []*column{s.keyOf.Policy.Column}
 	default:
 		return nil
 	}
 }
 
 func (b *Batch) readProbe(s *search, now time.Time) Probe {
-	t, extra := s.table, s.extra()
+	t, extra := s.keyOf, s.extra()
 	lists, keys := make([]structpb.ListValue, len(s.tuples)), make([]*structpb.ListValue, len(s.tuples))
 	for i := range keys {
 		lists[i].Values, keys[i] = s.tuples[i], &lists[i]
 	}
-	names := append(spannerschema.ColumnNames(s.inputs), spannerschema.ColumnNames(extra)...)
+	names := spannerschema.ColumnNames(append(keyColumns(t), extra...))
+	stampAt := slices.Index(names, t.Policy.Column.Name)
 	learn := func(rows []*structpb.ListValue) error {
 		var found map[string]*Stored
 		for _, values := range rows {
 			if len(values.GetValues()) != len(names) {
 				return errAnswer(t)
 			}
-			row := storedOf(t, extra, values.GetValues())
-			row.Expired = expiry.Info{Expires: expiryOf(t, row.Stamp)}.Expired(now)
-			if !row.Expired && !s.lookUp {
+			expired := expiry.Info{Expires: expiryOf(t, values.GetValues()[stampAt])}.Expired(now)
+			if !expired && !s.lookUp {
 				continue
 			}
+			row := storedOf(t, extra, values.GetValues())
+			row.Expired = expired
 			if found == nil {
 				found = map[string]*Stored{}
 			}
@@ -207,7 +209,7 @@ func (b *Batch) queryProbe(searches []*search, now time.Time) (Probe, error) {
 		for j, c := range wanted[i] {
 			columns[places[i][j]] = q.column(rowAlias, c)
 		}
-		expired := q.expired(s.target(), rowAlias)
+		expired := q.expired(s.target())
 		scans, ordinal := q.find(s)
 		for _, sc := range scans {
 			if s.lookUp {

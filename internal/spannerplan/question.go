@@ -1,8 +1,8 @@
 package spannerplan
 
 import (
+	"bytes"
 	"slices"
-	"strconv"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 
@@ -46,8 +46,13 @@ func (t topic) columns() (written []*column, target *table, matched []*column) {
 type question struct {
 	topic
 	derivation
-	at     []int   // of the inputs in a row
+	at    []int  // of the inputs in a row
+	keyOf *table // set where the inputs are the primary key of the row in question
+
+	// What the list that last asked the question notes about it.
+	list   *searchList
 	latest *search // where the last row with no NULL went
+	asked  []byte  // the ID of the last row's values
 }
 
 // questions returns what must be asked about each row of a shape, the key first.
@@ -57,6 +62,11 @@ func (p *Planner) questions(s *Shape) []*question {
 	}
 	key := p.derive(s, keyColumns(s.Table), false)
 	s.queries = []*question{s.question(topic{kind: sameKey, table: s.Table}, key)}
+	if l := s.hazards.root; l != nil {
+		if d := p.derive(s, l.Columns, false); !d.fresh {
+			s.queries = append(s.queries, s.question(topic{kind: parentRow, table: s.Table, link: l}, d))
+		}
+	}
 	var topics []topic
 	for _, ix := range s.hazards.uniques {
 		topics = append(topics, topic{kind: sameValue, table: s.Table, index: ix})
@@ -97,6 +107,9 @@ func union(a, b []*column) []*column {
 
 func (s *Shape) question(t topic, d derivation) *question {
 	q := &question{topic: t, derivation: d, at: make([]int, len(d.inputs))}
+	if written, target, matched := t.columns(); (t.kind == sameKey || t.kind == parentRow) && !t.existing && d.given && len(d.inputs) == len(written) && slices.Equal(matched, keyColumns(target)) {
+		q.keyOf = target
+	}
 	for i, c := range d.inputs {
 		q.at[i] = s.index(c)
 	}
@@ -151,13 +164,14 @@ type searchKey struct {
 type searchList struct {
 	all     []*search
 	lookUps []*table
+	trusted map[rowID]bool
 	byKey   map[searchKey]*search
 	scratch []byte
 	slab    tuple
 }
 
 func (b *Batch) searches() []*search {
-	list := searchList{lookUps: b.lookUps()}
+	list := searchList{lookUps: b.lookUps(), trusted: b.trusted}
 	var deleted []*Shape
 	deletes := map[*table][]*spannerpb.KeySet{}
 	var repeated map[int]bool
@@ -196,10 +210,22 @@ func (b *Batch) searches() []*search {
 }
 
 func (l *searchList) add(q *question, e *Entry, index int, loose bool, room int) {
+	if q.list != l {
+		q.list, q.latest, q.asked = l, nil, nil
+	}
 	values := q.pick(e.Values, &l.slab)
 	var fits bool
 	if l.scratch, fits = appendID(l.scratch[:0], q.inputs, values); !fits || q.skips(values) {
 		return
+	}
+	if l.trusted[rowID{q.keyOf, string(l.scratch)}] && !slices.Contains(l.lookUps, q.keyOf) {
+		return
+	}
+	if q.kind == parentRow && !loose {
+		if q.asked != nil && bytes.Equal(q.asked, l.scratch) {
+			return // siblings tend to come together
+		}
+		q.asked = append(q.asked[:0], l.scratch...)
 	}
 	usual := !loose && !slices.ContainsFunc(values, isNull)
 	s := q.latest
@@ -221,7 +247,7 @@ func (l *searchList) find(q *question, values tuple, loose bool, room int) *sear
 	}
 	pattern := nullPattern(l.scratch[:0], values)
 	for _, c := range q.inputs {
-		pattern = strconv.AppendQuote(pattern, c.Name)
+		pattern = append(append(pattern, 0), c.Name...)
 	}
 	key := searchKey{q.topic, loose, string(pattern)}
 	s := l.byKey[key]

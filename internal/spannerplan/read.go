@@ -53,7 +53,7 @@ func (p *Planner) Read(t *table, req *spannerpb.ReadRequest, now time.Time) (Sta
 	if !ok {
 		return Statement{}, ErrInvalid
 	}
-	where := append([]string{b.live(t, rowAlias)}, path.where...)
+	where := append([]string{b.live(t)}, path.where...)
 	scans := b.scans(keys, path.item, rowAlias)
 	sql := scans[0].sql(b.columns(rowAlias, columns), where...)
 	if len(scans) > 1 {

@@ -14,6 +14,49 @@ type rowID struct {
 	id    string
 }
 
+// A Clear is some primary keys under which a transaction has found no expired row.
+// Where the table has Owners, it has found a live one under each.
+type Clear struct {
+	Table *table
+	Keys  []*structpb.ListValue
+}
+
+// Trust spares the Batch the probes for keys that are known to be clear. Those
+// that were judged by another schema do not count.
+func (b *Batch) Trust(reads []Clear) {
+	for _, read := range reads {
+		columns := keyColumns(read.Table)
+		for _, key := range read.Keys {
+			if len(key.GetValues()) != len(columns) {
+				continue
+			}
+			if b.trusted == nil {
+				b.trusted = map[rowID]bool{}
+			}
+			id, ok := appendID(nil, columns, key.GetValues())
+			b.trusted[rowID{read.Table, string(id)}] = ok
+			if h := b.hazards[read.Table]; ok && h != nil && h.root != nil {
+				b.trusted[h.rootID(key.GetValues())] = true
+			}
+		}
+	}
+}
+
+// rootID names the ancestor that decides the fate of the row with a key.
+func (h *hazards) rootID(key tuple) rowID {
+	id, _ := appendID(nil, h.root.Columns, key[:len(h.root.Columns)])
+	return rowID{h.root.Parent, string(id)}
+}
+
+// metExpired reports whether the probes found that an entry's own row is expired.
+func (b *Batch) metExpired(e *Entry) bool {
+	if e.hazards.root == nil {
+		return e.hazards.own && e.stored != nil && e.stored.Expired
+	}
+	_, key, _ := b.identify(e)
+	return key != nil && b.noted[e.hazards.rootID(key)]
+}
+
 // note records a row that a search found for one of its tuples.
 func (b *Batch) note(s *search, tuple int, row *Stored) {
 	if s.deleted == nil && s.kind == sameKey {

@@ -71,7 +71,7 @@ func stampOne(l *ledger, at int, e *Entry, stamper Stamper, c *Commit) (Stamp, e
 	if l != nil {
 		var changed bool
 		prior, changed = l.before(e)
-		if e.Op == Update && !changed && e.stored != nil && e.stored.Expired && e.hazards.own {
+		if e.Op == Update && !changed && l.metExpired(e) {
 			c.UpdatesExpired = e.Table
 		}
 	}
@@ -116,17 +116,24 @@ type output struct {
 // slabRows bounds what one allocation can waste.
 const slabRows = 1024
 
-func (o *output) add(e *Entry, s Stamp, remaining int) {
-	if l := (layout{e.Shape, s.Stamp != nil, s.Sidecar != nil}); l != o.layout {
+// columnNames returns the names of a layout's columns.
+func (l layout) columnNames() []string {
+	if l.latest != l {
 		var stamp, sidecar string
 		if l.stamp {
-			stamp = e.Table.Policy.Column.Name
+			stamp = l.Table.Policy.Column.Name
 		}
 		if l.sidecar {
-			sidecar = e.Table.Sidecar.Name
+			sidecar = l.Table.Sidecar.Name
 		}
-		o.layout = l
-		o.write = &spannerpb.Mutation_Write{Table: e.name, Columns: restamp(make([]string, 0, len(e.names)+2), e.Shape, e.names, stamp, sidecar)}
+		l.latest, l.stamped = l, restamp(make([]string, 0, len(l.names)+2), l.Shape, l.names, stamp, sidecar)
+	}
+	return l.stamped
+}
+
+func (o *output) add(e *Entry, s Stamp, remaining int) {
+	if l := (layout{e.Shape, s.Stamp != nil, s.Sidecar != nil}); l != o.layout {
+		o.layout, o.write = l, &spannerpb.Mutation_Write{Table: e.name, Columns: l.columnNames()}
 		o.mutations = append(o.mutations, e.Op.Mutation(o.write))
 	}
 	rows, width := min(remaining, slabRows), len(o.write.Columns)

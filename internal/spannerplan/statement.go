@@ -1,6 +1,7 @@
 package spannerplan
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -82,23 +83,6 @@ var (
 	timestampType = &spannerpb.Type{Code: spannerpb.TypeCode_TIMESTAMP}
 )
 
-func (b *builder) typeOf(c *column) *spannerpb.Type {
-	t := &spannerpb.Type{Code: c.Code}
-	switch {
-	case c.Code == spannerpb.TypeCode_ENUM, c.Code == spannerpb.TypeCode_PROTO:
-		name := c.Type
-		if _, inner, ok := strings.Cut(name, "<"); ok {
-			name = inner
-		}
-		t.ProtoTypeFqn = strings.Trim(name, "`>")
-	case b.postgres() && c.Code == spannerpb.TypeCode_NUMERIC:
-		t.TypeAnnotation = spannerpb.TypeAnnotationCode_PG_NUMERIC
-	case b.postgres() && c.Code == spannerpb.TypeCode_JSON:
-		t.TypeAnnotation = spannerpb.TypeAnnotationCode_PG_JSONB
-	}
-	return t
-}
-
 func (b *builder) now() string {
 	if b.nowText == "" {
 		b.nowText = b.bind(timestampType, Timestamp(b.at))
@@ -106,20 +90,47 @@ func (b *builder) now() string {
 	return b.nowText
 }
 
+// A fate asks for the condition that the row under rowAlias is expired, or live.
+type fate struct {
+	table   *table
+	now     string
+	expired bool
+}
+
 // live and expired spell the fate of a row of a table that expires.
-func (b *builder) live(t *table, alias string) string {
-	return b.keep(b.filter.Live(t.Name, alias, b.now()))
-}
+func (b *builder) live(t *table) string    { return b.condition(fate{t, b.now(), false}) }
+func (b *builder) expired(t *table) string { return b.condition(fate{t, b.now(), true}) }
 
-func (b *builder) expired(t *table, alias string) string {
-	return b.keep(b.filter.Expired(t.Name, alias, b.now()))
-}
-
-func (b *builder) keep(text string, err error) string {
-	if b.err == nil {
-		b.err = err
+func (b *builder) condition(f fate) string {
+	if text, ok := b.conditions.Load(f); ok {
+		return text.(string)
 	}
+	text, err := b.spell(f)
+	if err != nil {
+		b.err = cmp.Or(b.err, err)
+		return ""
+	}
+	b.conditions.Store(f, text)
 	return text
+}
+
+const rootAlias = "cloudttl_root"
+
+// spell skips the tables between a row and the ancestor that decides its fate.
+func (b *builder) spell(f fate) (string, error) {
+	root := b.hazards[f.table].root
+	switch {
+	case root == nil && f.expired:
+		return b.filter.Expired(f.table.Name, rowAlias, f.now)
+	case root == nil:
+		return b.filter.Live(f.table.Name, rowAlias, f.now)
+	}
+	expired, err := b.filter.Expired(root.Parent.Name, rootAlias, f.now)
+	exists := "EXISTS (" + scan{b.item(root.Parent, rootAlias), b.tied(root, rowAlias, rootAlias)}.sql([]string{"1"}, expired) + ")"
+	if !f.expired {
+		exists = "NOT " + exists
+	}
+	return exists, err
 }
 
 // A source yields tuples to a query, one row each.
@@ -145,13 +156,13 @@ func (b *builder) source(columns []*column, tuples []tuple) source {
 		switch {
 		case isNull(first):
 		case len(tuples) == 1:
-			s.values[i] = b.bind(b.typeOf(columns[i]), first)
+			s.values[i] = b.bind(columns[i].Wire, first)
 		default:
 			values := make([]*structpb.Value, len(tuples))
 			for j, t := range tuples {
 				values[j] = t[i]
 			}
-			s.values[i] = b.element(b.bindArray(b.typeOf(columns[i]), values), s.ordinal)
+			s.values[i] = b.element(b.bindArray(columns[i].Wire, values), s.ordinal)
 		}
 	}
 	return s

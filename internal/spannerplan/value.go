@@ -36,6 +36,24 @@ func Time(v *structpb.Value) (time.Time, bool) {
 	return t, err == nil
 }
 
+// Customer returns a value of a customer column as Spanner will store it, since a
+// policy knows one spelling of each customer. v may be nil.
+func Customer(c *column, v *structpb.Value) string {
+	text := v.GetStringValue()
+	switch {
+	case text == "":
+	case c.Code == spannerpb.TypeCode_INT64 && text[0] < '1':
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return strconv.FormatInt(n, 10)
+		}
+	case c.Code == spannerpb.TypeCode_UUID:
+		if digits := uuidDigits(text); len(digits) == 32 {
+			return digits[:8] + "-" + digits[8:12] + "-" + digits[12:16] + "-" + digits[16:20] + "-" + digits[20:]
+		}
+	}
+	return text
+}
+
 // appendID appends bytes that are equal for equal tuples, however the client and
 // the server spell their values. The ID of a prefix is a prefix of the ID. It
 // returns false where a value does not fit its column, so no stored row has it.
@@ -81,7 +99,7 @@ func appendOrdered(b []byte, c *column, v *structpb.Value) ([]byte, bool) {
 	case spannerpb.TypeCode_NUMERIC:
 		return appendNumeric(b, text)
 	case spannerpb.TypeCode_UUID:
-		return append(b, uuidPunctuation.Replace(strings.ToLower(text))...), isText
+		return append(b, uuidDigits(text)...), isText
 	case spannerpb.TypeCode_STRING:
 		return append(b, text...), isText
 	default:
@@ -90,6 +108,8 @@ func appendOrdered(b []byte, c *column, v *structpb.Value) ([]byte, bool) {
 }
 
 var uuidPunctuation = strings.NewReplacer("-", "", "{", "", "}", "")
+
+func uuidDigits(text string) string { return uuidPunctuation.Replace(strings.ToLower(text)) }
 
 func appendFloat(b []byte, v *structpb.Value) ([]byte, bool) {
 	f := v.GetNumberValue()

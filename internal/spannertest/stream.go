@@ -44,6 +44,9 @@ func cut(v *structpb.Value, room int) (head, rest *structpb.Value, size int) {
 	for room < len(text) && !utf8.RuneStart(text[room]) {
 		room++
 	}
+	if list != nil {
+		room = max(room, 2) // the first element may be the empty rest of the last cut
+	}
 	switch {
 	case room < len(text):
 		return structpb.NewStringValue(text[:room]), structpb.NewStringValue(text[room:]), room

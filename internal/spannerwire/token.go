@@ -20,6 +20,9 @@ const (
 	ReadOnly Mode = iota
 	ReadWrite
 	PartitionedDML
+	// Postponed is a read-write transaction that the server has yet to hear of.
+	// Its ID is the options to begin it with.
+	Postponed
 )
 
 // The prefixes tell our tokens from the server's. A protocol buffer cannot start
@@ -47,7 +50,7 @@ func (t Transaction) Token() []byte {
 // returns false, and a Transaction that holds the token as its ID.
 func ParseTransaction(token []byte) (Transaction, bool) {
 	b, ok := bytes.CutPrefix(token, []byte(transactionPrefix))
-	if !ok || len(b) < 1+timeSize || Mode(b[0]) > PartitionedDML {
+	if !ok || len(b) < 1+timeSize || Mode(b[0]) > Postponed {
 		return Transaction{ID: token}, false
 	}
 	now, ok := parseTime(b[1:])
