@@ -193,3 +193,14 @@ func TestConfigure(t *testing.T) {
 		t.Error("Configure changed the original")
 	}
 }
+
+func TestNoPolicyIsAdvisedAboveACycle(t *testing.T) {
+	s := schematest.FromDDL(t,
+		"CREATE TABLE Root (k INT64, e TIMESTAMP) PRIMARY KEY (k)",
+		"CREATE TABLE Tree (k INT64, up INT64, FOREIGN KEY (up) REFERENCES Tree (k) ON DELETE CASCADE) PRIMARY KEY (k), INTERLEAVE IN PARENT Root ON DELETE CASCADE",
+	).Schema()
+	missing := s.CompareAll(map[string]spannerschema.Setup{"Root": {Column: "e"}})["Root"][0]
+	if got := s.Obstacle(s.Table("Root"), missing); !strings.Contains(got, "from Tree to Tree closes a cycle") {
+		t.Errorf("Obstacle = %q, want the cycle", got)
+	}
+}

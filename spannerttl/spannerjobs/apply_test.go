@@ -113,6 +113,7 @@ func TestARoleThatCannotSeeATableDeletesNothing(t *testing.T) {
 	f := newFixture(t, spanneremu.GoogleSQL, clicks+ttl(0))
 	f.configureNotes()
 	f.put(click("a", 1, -31, -1), click("a", 2, -1, 50))
+	f.needsEmulator("it accepts any role")
 	f.cfg.Client.DatabaseRole = "janitor"
 	j := f.jobs("clicks")
 	_, err := j.Purge(f.ctx, execute)

@@ -36,6 +36,7 @@ func finds(t *testing.T, j *spannerjobs.Jobs, want ...string) []jobs.Finding {
 func TestCheckAndItsFixes(t *testing.T) {
 	ddl := []string{clicks, strings.Replace(notes, "CASCADE", "NO ACTION", 1), "CREATE INDEX by_page ON clicks (page)", "CREATE INDEX by_expiry ON clicks (expires)"}
 	dialects(t, ddl, func(t *testing.T, f *fixture) {
+		f.needsEmulator("it has no collector")
 		const (
 			blocked  = "drift notes: the interleaving of notes in clicks does not cascade"
 			hotSpot  = "warning by_expiry: the index starts with expires"

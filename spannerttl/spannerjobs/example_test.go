@@ -27,8 +27,8 @@ func Example() {
 	defer emulator.Close()
 	var clicks []*spanner.Mutation
 	for _, customer := range []string{"acme", "umbrella"} {
-		for _, age := range []time.Duration{1, 10, 100} {
-			clicks = append(clicks, spanner.Insert("Clicks", []string{"CustomerId", "CreatedAt"}, []any{customer, time.Now().Add(-age * day)}))
+		for _, age := range []int{1, 10, 100} {
+			clicks = append(clicks, spanner.Insert("Clicks", []string{"CustomerId", "CreatedAt"}, []any{customer, time.Now().AddDate(0, 0, -age)}))
 		}
 	}
 	if _, err := emulator.Client.Apply(ctx, clicks); err != nil {

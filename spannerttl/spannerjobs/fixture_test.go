@@ -53,7 +53,7 @@ var (
 	hold    = expiry.Hold()
 )
 
-func days(n time.Duration) expiry.Lifetime { return expiry.After(n * day) }
+func days(n int) expiry.Lifetime { return expiry.After(time.Duration(n) * day) }
 
 // on returns the instant n days after start.
 func on(n int) time.Time { return start.AddDate(0, 0, n) }
@@ -123,6 +123,12 @@ func (f *fixture) allowMissingPolicy(allow bool) {
 	t := f.cfg.Tables["clicks"]
 	t.AllowMissingPolicy = allow
 	f.configure("clicks", t)
+}
+
+func (f *fixture) needsEmulator(why string) {
+	if f.Addr() == "" {
+		f.t.Skip("only on the emulator: " + why)
+	}
 }
 
 // proxied sends the jobs that are opened from now on through a proxy.
