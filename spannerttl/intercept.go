@@ -7,6 +7,7 @@ import (
 
 	"cloud.google.com/go/spanner"
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/grpc"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -23,7 +24,8 @@ type middleware struct {
 	clock     *clock
 	sightings sightings
 
-	history             atomic.Pointer[history]
+	latest              atomic.Pointer[snapshot]
+	earlier             *lru.Cache[uint32, *snapshot]
 	loads, looks, syncs *sharedRun    // of the schema, the deletion policies and the clock
 	doubts              chan struct{} // asks for an early refresh
 
@@ -103,6 +105,11 @@ func (m *middleware) interceptStream(ctx context.Context, desc *grpc.StreamDesc,
 	default:
 		return nil, m.rec.Refused(ctx, "", errUnknownRPC(method))
 	}
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // it fails only for a size of zero
+	return cache
 }
 
 func errUnknownRPC(method string) error {

@@ -3,7 +3,6 @@ package spannerttl
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -24,22 +23,18 @@ type snapshot struct {
 	version  uint32
 }
 
-// keptSnapshots is how many changes of schema a stream can be resumed across.
+// keptSnapshots bounds the earlier snapshots that streams can be resumed with.
 const keptSnapshots = 8
 
-// A history holds the latest snapshots, newest first.
-type history []*snapshot
-
-func (m *middleware) current() *snapshot { return (*m.history.Load())[0] }
+func (m *middleware) current() *snapshot { return m.latest.Load() }
 
 // snapshotOf returns nil for a version that is no longer kept.
 func (m *middleware) snapshotOf(version uint32) *snapshot {
-	for _, s := range *m.history.Load() {
-		if s.version == version {
-			return s
-		}
+	if s := m.current(); s.version == version {
+		return s
 	}
-	return nil
+	s, _ := m.earlier.Get(version)
+	return s
 }
 
 func (m *middleware) querier(ctx context.Context) (context.Context, spannerschema.Querier) {
@@ -54,21 +49,19 @@ func (m *middleware) loadSchema(ctx context.Context) error {
 		if m.rec.SchemaRead(err); err != nil {
 			return err
 		}
-		var older history
-		if h := m.history.Load(); h != nil {
-			older = *h
-		}
-		if len(older) > 0 && older[0].Digest == found.Digest {
+		old := m.current()
+		if old != nil && old.Digest == found.Digest {
 			return nil // the snapshot holds the cache of rewritten statements
 		}
 		s, err := newSnapshot(found, m.cfg)
 		if err != nil {
 			return err
 		}
-		if len(older) > 0 {
-			s.version = older[0].version + 1
+		if old != nil {
+			s.version = old.version + 1
+			m.earlier.Add(old.version, old)
 		}
-		m.history.Store(new(slices.Concat(history{s}, older[:min(len(older), keptSnapshots-1)])))
+		m.latest.Store(s)
 		return nil
 	})
 }

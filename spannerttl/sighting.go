@@ -2,7 +2,6 @@ package spannerttl
 
 import (
 	"sync"
-	"time"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -25,7 +24,7 @@ const (
 
 type transactionKey struct {
 	session, id string
-	at          time.Time
+	at          int64
 }
 
 type sighted struct {
@@ -34,13 +33,8 @@ type sighted struct {
 	keys  int
 }
 
-func newSightings() sightings {
-	open, _ := lru.New[transactionKey, *sighted](maxSightedTransactions) // it fails only for a size of zero
-	return sightings{open}
-}
-
 func (c *call) transactionKey(id []byte) transactionKey {
-	return transactionKey{c.session, string(id), c.at}
+	return transactionKey{c.session, string(id), c.at.UnixNano()}
 }
 
 func (s sightings) add(key transactionKey, read spannerplan.Clear) {

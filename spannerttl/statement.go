@@ -27,6 +27,19 @@ func (c *call) statement(req *spannerpb.ExecuteSqlRequest, serverToken []byte) (
 	return out, nil
 }
 
+func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
+	r, err := s.resume(req.GetResumeToken())
+	if err != nil {
+		return err
+	}
+	if s.sent, err = s.statement(req, r.Server); err != nil {
+		return err
+	}
+	s.req, s.token = req, r.Server
+	s.server, err = s.conn.open(s.ctx, s.method, s.sent)
+	return s.failed(err)
+}
+
 // mayReplay reports whether, after err, the client may send DML again that has run.
 func (c *call) mayReplay(err error) bool { return c.mode == readWrite && isRetried(err) }
 

@@ -52,19 +52,6 @@ func (s *stream) SendMsg(m any) error {
 	return nil
 }
 
-func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
-	r, err := s.resume(req.GetResumeToken())
-	if err != nil {
-		return err
-	}
-	if s.sent, err = s.statement(req, r.Server); err != nil {
-		return err
-	}
-	s.req, s.token = req, r.Server
-	s.server, err = s.conn.open(s.ctx, s.method, s.sent)
-	return s.failed(err)
-}
-
 func (s *stream) RecvMsg(m any) error {
 	switch {
 	case s.err != nil:
@@ -95,6 +82,7 @@ func (s *stream) failed(err error) error {
 		return err
 	}
 	s.abandon()
+	s.m.earlier.Add(s.schema.version, s.schema) // the stream may have outlasted many changes
 	if s.req != nil && s.mayReplay(err) {
 		s.m.statements.remember(s.req, s.sent)
 	}

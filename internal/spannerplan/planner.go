@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
@@ -25,6 +26,8 @@ type Planner struct {
 	// conditions has the text of each fate. The schema, and the few places that the
 	// time takes among the parameters, bound it.
 	conditions sync.Map
+	probes     *lru.Cache[probeForm, *probeQuery]
+	points     *lru.Cache[point, *pointQuery]
 }
 
 // hazards are the ways in which an expired row can be in the way of a table's
@@ -38,9 +41,15 @@ type hazards struct {
 	blockers  [][]*link              // paths of cascades that end at an expired row which forbids the delete
 }
 
+// maxCached bounds each cache of queries.
+const maxCached = 1024
+
 // New returns a Planner.
 func New(s *spannerschema.Schema, f *sqlfilter.Filter) *Planner {
 	p := &Planner{schema: s, filter: f, hazards: map[*table]*hazards{}}
+	// These fail only for a size of zero.
+	p.probes, _ = lru.New[probeForm, *probeQuery](maxCached)
+	p.points, _ = lru.New[point, *pointQuery](maxCached)
 	for _, t := range s.Tables {
 		h := new(hazards)
 		if !t.NoReclaim {

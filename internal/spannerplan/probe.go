@@ -3,8 +3,6 @@ package spannerplan
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
@@ -174,79 +172,4 @@ func (b *Batch) readProbe(s *search, now time.Time) Probe {
 
 func errAnswer(t *table) error {
 	return fmt.Errorf("cloudttl: Spanner's answer about table %s does not fit the question", t.Name)
-}
-
-// probeHead counts the columns that start each row of a probe's query: which
-// search found it, for which tuple, and whether it is expired.
-const probeHead = 3
-
-// queryProbe makes one query of many searches. Their rows differ in type, so each
-// fills the slots of its own types and leaves the others NULL.
-func (b *Batch) queryProbe(searches []*search, now time.Time) (Probe, error) {
-	q := b.builder(now)
-	var slots []*column // one of each slot's type
-	wanted, places := make([][]*column, len(searches)), make([][]int, len(searches))
-	for i, s := range searches {
-		wanted[i] = append(keyColumns(s.target()), s.extra()...)
-		for _, c := range wanted[i] {
-			place := 0
-			for place < len(slots) && (!sameType(slots[place], c) || slices.Contains(places[i], place)) {
-				place++
-			}
-			if place == len(slots) {
-				slots = append(slots, c)
-			}
-			places[i] = append(places[i], place)
-		}
-	}
-	nulls := make([]string, len(slots))
-	for i, c := range slots {
-		nulls[i] = q.filter.Dialect().Cast("NULL", c.Type)
-	}
-	var branches []string
-	for i, s := range searches {
-		columns := slices.Clone(nulls)
-		for j, c := range wanted[i] {
-			columns[places[i][j]] = q.column(rowAlias, c)
-		}
-		expired := q.expired(s.target())
-		scans, ordinal := q.find(s)
-		for _, sc := range scans {
-			if s.lookUp {
-				branches = append(branches, sc.sql(append([]string{strconv.Itoa(i), ordinal, expired}, columns...)))
-			} else {
-				branches = append(branches, sc.sql(append([]string{strconv.Itoa(i), ordinal, "TRUE"}, columns...), expired))
-			}
-		}
-	}
-	st, err := q.finish(strings.Join(branches, " UNION ALL "))
-	return Probe{Query: st, Learn: func(rows []*structpb.ListValue) error {
-		return b.learn(searches, places, probeHead+len(slots), rows)
-	}}, err
-}
-
-func sameType(a, b *column) bool {
-	return a.Code == b.Code && (a.Code != spannerpb.TypeCode_ENUM || a.Type == b.Type)
-}
-
-func (b *Batch) learn(searches []*search, places [][]int, width int, rows []*structpb.ListValue) error {
-	for _, list := range rows {
-		values := list.GetValues()
-		if len(values) != width {
-			return errAnswer(b.Table)
-		}
-		i, err := strconv.Atoi(values[0].GetStringValue())
-		ordinal, _ := strconv.Atoi(values[1].GetStringValue())
-		if err != nil || i < 0 || i >= len(searches) || ordinal < 1 || ordinal > max(len(searches[i].tuples), 1) {
-			return errAnswer(b.Table)
-		}
-		own := make(tuple, len(places[i]))
-		for j, place := range places[i] {
-			own[j] = values[probeHead+place]
-		}
-		row := storedOf(searches[i].target(), searches[i].extra(), own)
-		row.Expired = values[2].GetBoolValue()
-		b.note(searches[i], ordinal-1, row)
-	}
-	return nil
 }

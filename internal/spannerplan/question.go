@@ -143,6 +143,7 @@ func (q *question) skips(values tuple) bool {
 // A search puts one question for many rows, or else looks for what blocks deletes.
 type search struct {
 	*question
+	key     searchKey
 	tuples  []tuple
 	entries []int // of sameKey: the index in the Batch of each tuple's row
 	lookUp  bool  // live rows are wanted too
@@ -252,7 +253,7 @@ func (l *searchList) find(q *question, values tuple, loose bool, room int) *sear
 	key := searchKey{q.topic, loose, string(pattern)}
 	s := l.byKey[key]
 	if s == nil {
-		s = &search{question: q, loose: loose, lookUp: q.kind == sameKey && slices.Contains(l.lookUps, q.table)}
+		s = &search{question: q, key: key, loose: loose, lookUp: q.kind == sameKey && slices.Contains(l.lookUps, q.table)}
 		if len(l.all) == 0 {
 			s.tuples, s.entries = make([]tuple, 0, room), make([]int, 0, room)
 		}

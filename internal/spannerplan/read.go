@@ -36,11 +36,28 @@ func CanSieve(t *table, req *spannerpb.ReadRequest) bool {
 }
 
 // Read spells a key read of a table that expires as a query for its live rows,
-// with the same columns, order and limit.
+// with the same columns, order and limit. The statement's Types may be shared.
 func (p *Planner) Read(t *table, req *spannerpb.ReadRequest, now time.Time) (Statement, error) {
+	point, key, isPoint := pointOf(t, req)
+	if isPoint {
+		if q, ok := p.points.Get(point); ok {
+			return q.bind(key, now)
+		}
+	}
 	b := p.builder(now)
 	path, ok := b.accessPath(t, req.GetIndex())
-	if !ok || len(req.GetColumns()) == 0 || req.GetLimit() < 0 {
+	if !ok {
+		return Statement{}, ErrInvalid
+	}
+	st, err := b.read(t, path, req)
+	if err == nil && isPoint {
+		p.points.Add(point, &pointQuery{st.SQL, st.Types, b.params, spannerschema.KeyColumns(path.key)})
+	}
+	return st, err
+}
+
+func (b *builder) read(t *table, path accessPath, req *spannerpb.ReadRequest) (Statement, error) {
+	if len(req.GetColumns()) == 0 || req.GetLimit() < 0 {
 		return Statement{}, ErrInvalid
 	}
 	columns := make([]*column, len(req.GetColumns()))

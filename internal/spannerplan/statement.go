@@ -26,7 +26,8 @@ type builder struct {
 	Statement
 	at      time.Time
 	nowText string
-	err     error // the first
+	params  []string // the keys of Params, in the order of binding
+	err     error    // the first
 }
 
 func (p *Planner) builder(now time.Time) *builder {
@@ -69,7 +70,7 @@ func (b *builder) hint(text string) string {
 // bind adds a parameter and returns its placeholder.
 func (b *builder) bind(t *spannerpb.Type, v *structpb.Value) string {
 	text, key := b.filter.Dialect().Param(len(b.Types) + 1)
-	b.Params.Fields[key], b.Types[key] = v, t
+	b.Params.Fields[key], b.Types[key], b.params = v, t, append(b.params, key)
 	return text
 }
 

@@ -1,6 +1,7 @@
 package spannertest
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -43,7 +44,7 @@ type Script struct {
 	// Split cuts a result into messages. If it is nil, the result is one message.
 	Split Splitter
 	// Fail is asked at each Point, from many goroutines. An error ends the call.
-	// With Aborted, the transaction is rolled back.
+	// With Aborted, the transaction is rolled back; one that has committed goes on.
 	Fail func(Point) error
 	// CommitTwice makes each commit ask for a second one with a newer token.
 	CommitTwice bool
@@ -112,8 +113,8 @@ func (p *Proxy) reach(ctx context.Context, at Point, id []byte) error {
 		return nil
 	}
 	err := fail(at)
-	if status.Code(err) == codes.Aborted {
-		p.abort(ctx, id)
+	if status.Code(err) == codes.Aborted && !p.abort(ctx, id) {
+		return nil
 	}
 	return err
 }
@@ -140,7 +141,9 @@ func relay[Reply any](ctx context.Context, p *Proxy, method string, req proto.Me
 	}
 	reply, err := work()
 	if err == nil {
-		err = p.reach(ctx, Point{Call: Call{method, req}, Stage: Done}, id)
+		if err = p.reach(ctx, Point{Call: Call{method, req}, Stage: Done}, id); err != nil {
+			p.abort(ctx, begunBy(reply)) // nobody has its ID, so the service would time it out
+		}
 	}
 	return reply, err
 }
@@ -187,7 +190,7 @@ func (p *Proxy) result(ctx context.Context, req rowRequest) (set *spannerpb.Resu
 	} else {
 		set, err = p.backend.ExecuteSql(ctx, statement)
 	}
-	if err == nil {
+	if p.noteAbort(req, err); err == nil {
 		set.PrecommitToken, err = p.answered(req, set.GetMetadata())
 	}
 	if strings.Contains(strings.ToLower(statement.GetSql()), "information_schema.") {
@@ -215,6 +218,7 @@ func (s proxyService) ExecuteBatchDml(ctx context.Context, req *spannerpb.Execut
 			return nil, err
 		}
 		reply, err := s.backend.ExecuteBatchDml(ctx, req)
+		s.noteAbort(req, cmp.Or(err, status.ErrorProto(reply.GetStatus())))
 		if results := reply.GetResultSets(); len(results) > 0 {
 			reply.PrecommitToken, err = s.answered(req, results[0].GetMetadata())
 		} else if err == nil {

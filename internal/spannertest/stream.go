@@ -105,6 +105,9 @@ func (p *Proxy) stream(method string, req rowRequest, out grpc.ServerStream) err
 	}
 	for ; next < len(r.messages); next++ {
 		if err := p.reach(ctx, Point{call, Sending, next}, r.id); err != nil {
+			if next == 0 && req.GetTransaction().GetBegin() != nil {
+				p.abort(ctx, r.id) // as in relay
+			}
 			return err
 		}
 		if err := out.SendMsg(r.messages[next]); err != nil {

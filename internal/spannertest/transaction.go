@@ -47,6 +47,27 @@ func (p *Proxy) Open() int {
 	return open
 }
 
+// Writes reports whether id is that of a read-write transaction.
+func (p *Proxy) Writes(id []byte) (writes bool) {
+	p.update(id, func(*transaction) { writes = true })
+	return writes
+}
+
+// begunBy returns the ID of the transaction that a reply announces, or nil.
+func begunBy(reply any) []byte {
+	switch r := reply.(type) {
+	case *spannerpb.Transaction:
+		return r.GetId()
+	case *spannerpb.ResultSet:
+		return r.GetMetadata().GetTransaction().GetId()
+	case *spannerpb.ExecuteBatchDmlResponse:
+		if results := r.GetResultSets(); len(results) > 0 {
+			return begunBy(results[0])
+		}
+	}
+	return nil
+}
+
 func (p *Proxy) begun(session string, options *spannerpb.TransactionOptions, id []byte) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -57,11 +78,25 @@ func (p *Proxy) begun(session string, options *spannerpb.TransactionOptions, id 
 	return nil
 }
 
-func (p *Proxy) abort(ctx context.Context, id []byte) {
+// abort returns false for a transaction that has committed.
+func (p *Proxy) abort(ctx context.Context, id []byte) bool {
 	var session string
-	p.update(id, func(t *transaction) { t.aborted, t.ended, session = true, true, t.session })
+	var committed bool
+	p.update(id, func(t *transaction) {
+		if committed = t.response != nil; !committed {
+			t.aborted, t.ended, session = true, true, t.session
+		}
+	})
 	if session != "" {
 		_, _ = p.backend.Rollback(ctx, &spannerpb.RollbackRequest{Session: session, TransactionId: id})
+	}
+	return !committed
+}
+
+// noteAbort ends a transaction that the emulator has aborted.
+func (p *Proxy) noteAbort(req transactional, err error) {
+	if status.Code(err) == codes.Aborted {
+		p.update(req.GetTransaction().GetId(), func(t *transaction) { t.ended = true })
 	}
 }
 
