@@ -10,32 +10,32 @@ import (
 
 	"cloud.google.com/go/bigtable"
 
+	"github.com/cloudttl/cloudttl/bigtablettl"
 	"github.com/cloudttl/cloudttl/bigtablettl/bigtablejobs"
 	"github.com/cloudttl/cloudttl/emulatortest/bigtableemu"
+	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/bench"
+	"github.com/cloudttl/cloudttl/internal/bench/synthetic"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
-// rowByRow is what users do without the jobs. It moves every cell by shift or, if
-// that is zero, deletes it. It has no guard, so it is not even safe.
-func rowByRow(ctx context.Context, table *bigtable.Table, rows int, key func(int) string, shift time.Duration) error {
-	for i := range rows {
-		row, err := table.ReadRow(ctx, key(i))
-		if err != nil {
-			return err
-		}
-		m := bigtable.NewMutation()
-		for _, c := range row["f"] {
-			qualifier := c.Column[len("f:"):]
-			if m.DeleteCellsInColumn("f", qualifier); shift != 0 {
-				m.Set("f", qualifier, c.Timestamp+bigtable.Timestamp(shift.Microseconds()), c.Value)
-			}
-		}
-		if err := table.Apply(ctx, key(i), m); err != nil {
-			return err
-		}
+// serve returns the bare table, and jobs for which the cells have the given age
+// and the policy gives seven days.
+func serve(b *testing.B, s synthetic.Table, age time.Duration) (*bigtable.Table, *bigtablejobs.Jobs) {
+	b.Helper()
+	s.Written = start
+	client, admin := s.Serve(b)
+	family := offset
+	family.Policy = expiry.PerCustomer{Default: days(7), Customers: lifetimes{"someone": days(1)}}
+	j, err := bigtablejobs.New(client, admin, "t", bigtablettl.Config{
+		Families: map[string]bigtablettl.Family{synthetic.Family: family},
+		Customer: func(key string) string { return key[:3] },
+		Now:      func() time.Time { return start.Add(age) },
+	})
+	if err != nil {
+		b.Fatal(err)
 	}
-	return nil
+	return client.Open("t"), j
 }
 
 func counted(what string, got int64, want int, err error) error {
@@ -64,7 +64,7 @@ var writingJobs = []struct {
 	name  string
 	run   func(context.Context, *bigtablejobs.Jobs, jobs.Options, int) error
 	age   time.Duration // of the cells
-	shift time.Duration // for rowByRow
+	shift time.Duration // for RowByRow
 }{
 	{"retime", retimeAll, day, -23 * day},
 	{"purge", purgeAll, 30 * day, 0},
@@ -75,18 +75,18 @@ func BenchmarkAgainstRowByRow(b *testing.B) {
 	for _, job := range writingJobs {
 		for _, columns := range []int{1, 10} {
 			b.Run(fmt.Sprintf("%s/columns=%d", job.name, columns), func(b *testing.B) {
-				s := &synthetic{rows: rows, columns: columns, tablets: 1}
-				table, j := s.open(b, start.Add(job.age))
+				s := synthetic.Table{Rows: rows, Columns: columns, Tablets: 1}
+				table, j := serve(b, s, job.age)
 				bench.Compare(b, bench.Pair{
 					Target:   bench.Faster(10),
-					Baseline: func() error { return rowByRow(b.Context(), table, rows, s.key, job.shift) },
+					Baseline: func() error { return synthetic.RowByRow(b.Context(), table, rows, s.Key, job.shift) },
 					Ours:     func() error { return job.run(b.Context(), j, execute, rows*columns) },
 				})
 			})
 		}
 		b.Run(job.name+"/emulator", func(b *testing.B) {
 			f := newFixture(b, offset)
-			f.Inject(bigtableemu.Fault{Latency: latency})
+			f.Inject(bigtableemu.Fault{Latency: synthetic.Latency})
 			var keys []string
 			bench.Compare(b, bench.Pair{
 				Target: bench.Faster(10),
@@ -98,8 +98,10 @@ func BenchmarkAgainstRowByRow(b *testing.B) {
 					f.setPolicy(lifetimes{"c0": days(7), "c1": days(7), "c2": days(7), "c3": days(7)})
 					return nil
 				},
-				Baseline: func() error { return rowByRow(f.ctx, f.Table, rows, func(i int) string { return keys[i] }, job.shift) },
-				Ours:     func() error { return job.run(f.ctx, f.Jobs, execute, rows) },
+				Baseline: func() error {
+					return synthetic.RowByRow(f.ctx, f.Table, rows, func(i int) string { return keys[i] }, job.shift)
+				},
+				Ours: func() error { return job.run(f.ctx, f.Jobs, execute, rows) },
 			})
 		})
 	}
@@ -107,19 +109,17 @@ func BenchmarkAgainstRowByRow(b *testing.B) {
 
 // With one tablet a report is one stream, as the bare scan is.
 func BenchmarkReportAgainstBareScan(b *testing.B) {
-	for _, s := range []*synthetic{
-		{rows: 100_000, columns: 1, tablets: 1},
-		{rows: 100_000, columns: 1, tablets: 16},
-		{rows: 2_000, columns: 100, tablets: 1},
+	for _, s := range []synthetic.Table{
+		{Rows: 100_000, Columns: 1, Tablets: 1},
+		{Rows: 100_000, Columns: 1, Tablets: 16},
+		{Rows: 2_000, Columns: 100, Tablets: 1},
 	} {
-		b.Run(fmt.Sprintf("rows=%d/columns=%d/tablets=%d", s.rows, s.columns, s.tablets), func(b *testing.B) {
-			table, j := s.open(b, start)
+		b.Run(fmt.Sprintf("rows=%d/columns=%d/tablets=%d", s.Rows, s.Columns, s.Tablets), func(b *testing.B) {
+			table, j := serve(b, s, 0)
 			bench.Compare(b, bench.Pair{
-				Target: bench.Faster(0.8),
-				Baseline: func() error {
-					return table.ReadRows(b.Context(), bigtable.InfiniteRange(""), func(bigtable.Row) bool { return true })
-				},
-				Ours: func() error { return reportAll(b.Context(), j, jobs.Options{}, s.rows*s.columns) },
+				Target:   bench.Faster(0.8),
+				Baseline: func() error { return synthetic.BareScan(b.Context(), table) },
+				Ours:     func() error { return reportAll(b.Context(), j, jobs.Options{}, s.Rows*s.Columns) },
 			})
 		})
 	}
@@ -135,7 +135,7 @@ func BenchmarkMemory(b *testing.B) {
 	}{{"report", reportAll, day}, {"retime", retimeAll, day}, {"purge", purgeAll, 30 * day}} {
 		for _, rows := range []int{100_000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/rows=%d", job.name, rows), func(b *testing.B) {
-				_, j := (&synthetic{rows: rows, columns: 1, tablets: 4}).open(b, start.Add(job.age))
+				_, j := serve(b, synthetic.Table{Rows: rows, Columns: 1, Tablets: 4}, job.age)
 				live, peak := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}, uint64(0)
 				opts := jobs.Options{Execute: job.name == "purge", Progress: func(jobs.Progress) {
 					metrics.Read(live)

@@ -30,6 +30,7 @@ type backend interface {
 	putBare(written time.Time, rows ...string)
 	stored() map[string]string // through the bare client
 	collect(now time.Time)
+	dropRule() // the GC rule or deletion policy
 	connect(file *config.File, now time.Time) application
 }
 
@@ -92,6 +93,10 @@ func (b *bigtableBackend) collect(now time.Time) {
 	defer b.clock.Set(b.clock.Now())
 	b.clock.Set(now)
 	must(b.Collect(b.tb.Context()))
+}
+
+func (b *bigtableBackend) dropRule() {
+	succeed(b.tb, b.Admin.SetGCPolicy(b.tb.Context(), "clicks", "event", bigtable.NoGcPolicy()))
 }
 
 func (b *bigtableBackend) connect(file *config.File, now time.Time) application {
@@ -165,6 +170,14 @@ func (b *spannerBackend) putBare(written time.Time, rows ...string) {
 
 func (b *spannerBackend) stored() map[string]string { return readRows(b.tb, b.db.Client) }
 func (b *spannerBackend) collect(now time.Time)     { must(b.db.Collect(b.tb.Context(), now)) }
+
+func (b *spannerBackend) dropRule() {
+	ddl := "ALTER TABLE clicks DROP ROW DELETION POLICY"
+	if b.db.Dialect == spanneremu.PostgreSQL {
+		ddl = "ALTER TABLE clicks DROP TTL"
+	}
+	succeed(b.tb, b.db.UpdateDDL(b.tb.Context(), ddl))
+}
 
 func (b *spannerBackend) connect(file *config.File, now time.Time) application {
 	cfg := must(spannerttl.ConfigFrom(file))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -35,29 +36,38 @@ func (a *app) tablesOfCustomer(file *config.File, tables []string, customer stri
 	return tables, nil
 }
 
-// refuseAnonymous returns a guard against a table whose writers name the customer
-// in their context alone. A job would take all its data for the default's, which
-// is wrong where some customer's lifetime is one that matters to the job.
-func refuseAnonymous(matters func(expiry.Lifetime) bool) func(*app, *config.File, string) error {
-	return func(a *app, file *config.File, table string) error {
-		if a.namesCustomer(file, table) {
-			return nil
-		}
-		policies := []string{file.Spanner[table].Policy}
-		if a.database == "" {
-			policies = nil
-			for _, family := range file.Bigtable[table].Families {
-				policies = append(policies, family.Policy)
-			}
-		}
-		for _, name := range policies {
-			for _, l := range file.Policies[name].Customers {
-				if matters(l) {
-					return fmt.Errorf("%w: policy %q differs by customer, but the data of table %s does not say whose it is; give the table a customer or customer_column, or leave it out with --table",
-						jobs.ErrRefused, name, table)
-				}
-			}
-		}
+// onlyHolds returns file without the customers who are not under hold. That is all
+// the same to purge, but where it leaves none, data that names no customer is known
+// not to be held.
+func onlyHolds(file *config.File) *config.File {
+	held := *file
+	held.Policies = maps.Clone(file.Policies)
+	for name, policy := range held.Policies {
+		policy.Customers = maps.Clone(policy.Customers)
+		maps.DeleteFunc(policy.Customers, func(_ string, l expiry.Lifetime) bool { return !l.IsHold() })
+		held.Policies[name] = policy
+	}
+	return &held
+}
+
+// refuseAnonymous refuses a table whose policy lists customers, but whose writers
+// name them in their context alone. A job that writes would leave all of its data.
+func (a *app) refuseAnonymous(file *config.File, table string) error {
+	if a.namesCustomer(file, table) {
 		return nil
 	}
+	policies := []string{file.Spanner[table].Policy}
+	if a.database == "" {
+		policies = nil
+		for _, family := range file.Bigtable[table].Families {
+			policies = append(policies, family.Policy)
+		}
+	}
+	for _, name := range policies {
+		if len(file.Policies[name].Customers) > 0 {
+			return fmt.Errorf("%w: policy %q differs by customer, but the data of table %s does not say whose it is; give the table a customer or customer_column, or leave it out with --table",
+				jobs.ErrRefused, name, table)
+		}
+	}
+	return nil
 }

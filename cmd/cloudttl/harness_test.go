@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,11 +57,17 @@ func succeed(tb testing.TB, errs ...error) {
 	}
 }
 
-// command returns the built binary, with every service at a closed loopback port
-// unless env says otherwise.
+// command returns the built binary. Each service that env does not name is a
+// loopback server that fails the test if it is called.
 func command(tb testing.TB, env []string, args ...string) *exec.Cmd {
+	unwanted := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		tb.Errorf("%q called a service that it has no use for: %s %s", args, r.Method, r.URL)
+	}))
+	tb.Cleanup(unwanted.Close)
+	addr := unwanted.Listener.Addr().String()
 	cmd := exec.CommandContext(tb.Context(), must(binary()), args...)
-	cmd.Env = append([]string{"BIGTABLE_EMULATOR_HOST=127.0.0.1:1", "SPANNER_EMULATOR_HOST=127.0.0.1:1", "STORAGE_EMULATOR_HOST=127.0.0.1:1"}, env...)
+	cmd.Env = slices.Concat(os.Environ(), // with the credentials for a real instance
+		[]string{"BIGTABLE_EMULATOR_HOST=" + addr, "SPANNER_EMULATOR_HOST=" + addr, "STORAGE_EMULATOR_HOST=" + addr}, env)
 	cmd.Stdout, cmd.Stderr = new(bytes.Buffer), new(bytes.Buffer)
 	return cmd
 }
@@ -109,10 +117,23 @@ func newWorld(tb testing.TB, start func(testing.TB) backend) *world {
 
 // setPolicy saves a file whose default is 30 days.
 func (w *world) setPolicy(customers string) {
-	text := fmt.Sprintf("policies:\n  clicks:\n    default: 30d\n    customers: {%s}\n%s", customers, w.layout())
-	past := time.Now().Add(-time.Minute) // a fresh file makes the command wait for it to settle
-	succeed(w.tb, os.WriteFile(w.path+".new", []byte(text), 0o600), os.Chtimes(w.path+".new", past, past), os.Rename(w.path+".new", w.path))
+	w.save(fmt.Sprintf("policies:\n  clicks:\n    default: 30d\n    customers: {%s}\n%s", customers, w.layout()))
+}
+
+// edit changes the saved file.
+func (w *world) edit(oldNew ...string) {
+	w.save(strings.NewReplacer(oldNew...).Replace(string(must(os.ReadFile(w.path)))))
+}
+
+func (w *world) save(text string) {
+	saveFile(w.tb, w.path, text)
 	w.file = must(config.Load(w.path))
+}
+
+// saveFile backdates the file, since the command waits for a fresh one to settle.
+func saveFile(tb testing.TB, path, text string) {
+	past := time.Now().Add(-time.Minute)
+	succeed(tb, os.WriteFile(path+".new", []byte(text), 0o600), os.Chtimes(path+".new", past, past), os.Rename(path+".new", path))
 }
 
 // start makes the schema for a new application.

@@ -30,11 +30,16 @@ type meter struct {
 
 const barSteps = 1000
 
-func newMeter(to io.Writer, label string) *meter {
-	m := &meter{to: to, label: printable(label), now: time.Now}
-	if f, ok := to.(*os.File); ok && os.Getenv("TERM") != "dumb" {
-		m.width, _, _ = term.GetSize(int(f.Fd())) // 0 off a terminal
+// terminalWidth is 0 unless w is a terminal that can redraw a line.
+func terminalWidth(w io.Writer) (width int) {
+	if f, ok := w.(*os.File); ok && os.Getenv("TERM") != "dumb" {
+		width, _, _ = term.GetSize(int(f.Fd()))
 	}
+	return width
+}
+
+func newMeter(to io.Writer, label string, width int) *meter {
+	m := &meter{to: to, label: printable(label), now: time.Now, width: width}
 	if m.width >= 80 {
 		m.bar = progressbar.NewOptions(barSteps, progressbar.OptionSetWriter(to), progressbar.OptionSetWidth(15),
 			progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())
@@ -49,7 +54,7 @@ func (m *meter) update(p jobs.Progress) {
 	}
 	switch {
 	case m.bar != nil:
-		const barWidth = 26 // a line that wraps cannot be redrawn
+		const barWidth = 27 // with a column to spare: a line that wraps cannot be redrawn
 		m.bar.Describe(fmt.Sprintf("%.*s", m.width-barWidth, m.status(p, now)+", "+m.label))
 		_ = m.bar.Set(min(int(p.Fraction*barSteps), barSteps-1)) // progress is not worth failing for
 	case now.Sub(m.logged) >= logEvery:

@@ -3,13 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
 func (a *app) purgeCommand() *cobra.Command {
-	guard := refuseAnonymous(expiry.Lifetime.IsHold)
-	return scan[jobs.Purged]{name: "purge", writes: true, guard: guard, run: tableJobs.Purge, columns: purgeColumns, summary: printPurged}.install(a, &cobra.Command{
+	return scan[jobs.Purged]{name: "purge", writes: true, narrow: onlyHolds, run: tableJobs.Purge, columns: purgeColumns, summary: printPurged}.install(a, &cobra.Command{
 		Use:   "purge",
 		Short: "Delete expired data now",
 		Long: `Delete expired data without waiting for the collector. Live and held data stay.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/jobs"
 )
 
@@ -45,8 +44,7 @@ comes back. It is safe beside live traffic, and safe to stop and run again.`,
 		o.Options = common
 		return t.Retime(ctx, o)
 	}
-	guard := refuseAnonymous(func(expiry.Lifetime) bool { return true })
-	return scan[jobs.Retimed]{name: "retime", writes: true, guard: guard, run: run, columns: retimeColumns, summary: printRetimed}.install(a, cmd)
+	return scan[jobs.Retimed]{name: "retime", writes: true, run: run, columns: retimeColumns, summary: printRetimed}.install(a, cmd)
 }
 
 var retimeColumns = []column[jobs.Retimed]{
@@ -62,7 +60,7 @@ var retimeColumns = []column[jobs.Retimed]{
 	{"HELD", func(r jobs.Retimed) string { return count(r.Held) }, false, "left alone, since a rollback would end the hold."},
 	{"NO WRITE TIME", func(r jobs.Retimed) string { return count(r.NoWriteTime) }, false, "left alone. It has no sidecar; on Spanner, see --written-column."},
 	{"CANNOT TELL", func(r jobs.Retimed) string { return count(r.CannotTell) }, false, "left alone. It has no sidecar, and its timestamp may be shifted; see --assume-unshifted."},
-	{"NO LIFETIME", func(r jobs.Retimed) string { return count(r.NoLifetime) }, false, "left alone. It names no customer, or the policy gives it no lifetime."},
+	{"NO LIFETIME", func(r jobs.Retimed) string { return count(r.NoLifetime) }, false, "left alone. It names no customer, or the policy gives it no lifetime, or --unshift finds no shift."},
 	{"CONFLICT", func(r jobs.Retimed) string { return count(r.Conflicts) }, false, "could not be moved this time. Run the command again."},
 }
 

@@ -46,7 +46,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.instance, "instance", "", "the Bigtable or Spanner instance's `ID`")
 	flags.StringVar(&a.database, "database", "", "the Spanner database's `ID` or full name; leave it out for Bigtable")
 	flags.StringSliceVar(&a.tables, "table", nil, "only these `tables` of the file")
-	flags.StringVar(&a.appProfile, "app-profile", "", "the Bigtable app profile's `ID`; retime and purge need single-cluster routing")
+	flags.StringVar(&a.appProfile, "app-profile", "", "the Bigtable app profile's `ID`; retime needs single-cluster routing")
 	flags.StringVar(&a.format, "format", "text", "the output's `format`: text or json")
 	complete(root, "format", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
 	complete(root, "table", a.completeFromFile(a.tableNames))

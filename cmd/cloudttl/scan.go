@@ -75,7 +75,7 @@ func (a *app) withProgress(f *scanFlags, label string) (jobs.Options, func()) {
 	if f.quiet {
 		return f.Options, func() {}
 	}
-	options, m := f.Options, newMeter(a.stderr, label)
+	options, m := f.Options, newMeter(a.stderr, label, terminalWidth(a.stderr))
 	options.Progress = m.update
 	return options, m.clear
 }
@@ -85,7 +85,7 @@ type scan[T jobs.Counts[T]] struct {
 	name    string
 	writes  bool
 	caveat  string
-	guard   func(a *app, file *config.File, table string) error // may be nil
+	narrow  func(*config.File) *config.File // to what matters to the job; may be nil
 	run     func(tableJobs, context.Context, jobs.Options) (jobs.Result[T], error)
 	columns []column[T]
 	summary func(*printer, jobs.Result[T])
@@ -151,11 +151,12 @@ func (s scan[T]) prepare(ctx context.Context, a *app, f *scanFlags, stop context
 	case len(tables) > 1 && f.boundsFile != "":
 		return nil, errManyTables("--shard-bounds", tables)
 	}
+	if s.narrow != nil {
+		file = s.narrow(file)
+	}
 	for _, name := range tables {
-		if s.guard != nil {
-			if err := s.guard(a, file, name); err != nil {
-				return nil, err
-			}
+		if err := a.refuseAnonymous(file, name); err != nil && s.writes {
+			return nil, err
 		}
 	}
 	return a.connect(ctx, file, tables)

@@ -18,6 +18,7 @@ func (a *app) connectSpanner(ctx context.Context, file *config.File, tables []st
 	if err != nil {
 		return nil, usageError{err}
 	}
+	cfg.Client.DisableNativeMetrics = true // an operator need not be allowed to write metrics
 	var opened *spannerjobs.Database
 	if err := firstCall(ctx, name, func(ctx context.Context) (err error) {
 		opened, err = spannerjobs.Open(ctx, name, cfg)

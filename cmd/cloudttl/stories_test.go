@@ -128,3 +128,34 @@ func TestAdopt(t *testing.T) {
 		}
 	})
 }
+
+func TestRollBack(t *testing.T) {
+	w := newWorld(t, startBigtable)
+	w.start("acme: 2d, globex: 90d, umbrella: hold")
+	w.write(3*day, "acme#expired", "globex#new", "umbrella#held")
+	w.write(31*day, "globex#old")
+
+	w.run(exitDone, "purge", "--execute")
+	wantText(t, w.run(exitDone, "retime", "--unshift", "--shorten"), "1 live cell", "would vanish", "a rollback would end the hold")
+	w.run(exitDone, "retime", "--unshift", "--shorten", "--execute")
+	w.collect(time.Now().Add(26 * day))
+	wantRows(t, "stored within the family's max age", w.stored(), "globex#new", "umbrella#held")
+	w.collect(time.Now().Add(28 * day))
+	wantRows(t, "stored past it", w.stored(), "umbrella#held")
+}
+
+func TestRuleLostInARestore(t *testing.T) {
+	forEachDatabase(t, func(t *testing.T, w *world) {
+		w.start("umbrella: hold")
+		w.write(day, "acme#live", "umbrella#held")
+		w.write(31*day, "acme#expired")
+		w.dropRule()
+
+		wantText(t, w.run(exitDrift, "check", "--format", "json"), `"severity": "drift"`)
+		w.run(exitDrift, "purge", "--execute")
+		wantText(t, w.run(exitDone, "apply", "--execute"), "It exposes 1 expired", "and 0 live", "made 1 change")
+		w.run(exitDone, "check")
+		w.collect(time.Now())
+		wantRows(t, "stored", w.stored(), "acme#live", "umbrella#held")
+	})
+}

@@ -12,9 +12,7 @@ import (
 
 	"cloud.google.com/go/bigtable"
 
-	"github.com/cloudttl/cloudttl/emulatortest"
 	"github.com/cloudttl/cloudttl/emulatortest/bigtableemu"
-	"github.com/cloudttl/cloudttl/jobs"
 )
 
 const twoTables = `policies:
@@ -44,8 +42,7 @@ func inFolder(t *testing.T, code int, line string, env ...string) string {
 		"bad.yaml":     strings.Replace(twoTables, "2 days", "6M", 1),
 		"bounds.json":  `["m"]`,
 	} {
-		path, past := filepath.Join(cmd.Dir, name), time.Now().Add(-time.Minute)
-		succeed(t, os.WriteFile(path, []byte(text), 0o600), os.Chtimes(path, past, past))
+		saveFile(t, filepath.Join(cmd.Dir, name), text)
 	}
 	stdout, stderr := wantExit(t, code, cmd)
 	return stdout + stderr
@@ -123,32 +120,28 @@ func TestApplyRefusesToLoseData(t *testing.T) {
 	w := newWorld(t, startBigtable)
 	w.start("")
 	w.write(10*day, "acme#1")
-	succeed(t, os.WriteFile(w.path, []byte(strings.Replace(string(must(os.ReadFile(w.path))), "max_age: 30d", "max_age: 7d", 1)), 0o600))
+	w.edit("max_age: 30d", "max_age: 7d")
 	wantText(t, w.run(exitRefused, "apply", "--execute"), "1 live cell", "acme 0 1", "REFUSED")
 	w.collect(time.Now())
+	w.setPolicy("")
 	wantRows(t, "live", w.liveIn(19*day), "acme#1")
 }
 
-func TestShardBounds(t *testing.T) {
-	forEachDatabase(t, testShardBounds)
-}
+func TestPurgeOfDataThatNamesNoCustomer(t *testing.T) {
+	forEachDatabase(t, func(t *testing.T, w *world) {
+		anonymous := []string{`customer: {separator: "#"}`, "", "customer_column: customer, ", ""}
+		w.start("acme: 1d, umbrella: hold")
+		w.edit(anonymous...)
+		w.write(day, "live#1")
+		w.write(31*day, "expired#1")
+		w.run(exitRefused, "purge", "--execute")
+		wantRows(t, "stored while it may be held", w.stored(), "expired#1", "live#1")
 
-func testShardBounds(t *testing.T, w *world) {
-	w.start("")
-	w.write(day, manyRows("acme", 1000)...)
-	bounds := filepath.Join(t.TempDir(), "bounds.json")
-	succeed(t, os.WriteFile(bounds, []byte(w.run(exitDone, "shards", "3")), 0o600))
-	var total jobs.Tally
-	for _, shard := range []string{"0/3", "1/3", "2/3"} {
-		result := resultOf[jobs.Tally](w, exitDone, "report", "--shard", shard, "--shard-bounds", bounds)
-		if result.Rows != result.Total.Live {
-			t.Errorf("shard %s read %d rows for its %d", shard, result.Rows, result.Total.Live)
-		}
-		total = total.Plus(result.Total)
-	}
-	if total.Live != 1000 {
-		t.Errorf("the shards counted %d rows", total.Live)
-	}
+		w.edit(", umbrella: hold", "")
+		w.run(exitRefused, "retime", "--shorten", "--execute")
+		w.run(exitDone, "purge", "--execute")
+		wantRows(t, "stored", w.stored(), "live#1")
+	})
 }
 
 func TestLostOutputIsAFailure(t *testing.T) {
@@ -156,19 +149,5 @@ func TestLostOutputIsAFailure(t *testing.T) {
 	succeed(t, closed.Close())
 	if code := run(t.Context(), []string{"--version"}, closed, new(strings.Builder)); code != exitFailure {
 		t.Errorf("exit code %d", code)
-	}
-}
-
-func TestProgressLines(t *testing.T) {
-	var out strings.Builder
-	clock := emulatortest.NewClock(time.Now())
-	m := newMeter(&out, "retime clicks")
-	m.now = clock.Now
-	for i := range int64(4) { // resumed halfway
-		m.update(jobs.Progress{Rows: 50_000 + 5000*i, Fraction: 0.5 + float64(i)/16})
-		clock.Advance(logEvery / 2)
-	}
-	if want := "retime clicks: 62%, 60,000 rows, 1,000/s, 30s left\n"; out.String() != want {
-		t.Errorf("got %q, want %q", &out, want)
 	}
 }

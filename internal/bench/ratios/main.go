@@ -1,5 +1,6 @@
 // Ratios runs the module's benchmarks, one package at a time, and prints each
-// side-by-side result against its target as a Markdown table.
+// side-by-side result against its target as a Markdown table. A second table has
+// the benchmarks with no baseline.
 //
 //	go run ./internal/bench/ratios [-bench regexp] [-benchtime 1s] [packages]
 //
@@ -13,18 +14,24 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 
 	"github.com/cloudttl/cloudttl/internal/bench"
 )
 
-const module = "github.com/cloudttl/cloudttl/"
+const (
+	module   = "github.com/cloudttl/cloudttl/"
+	timeUnit = "ns/op"
+)
 
 func main() {
 	pattern := flag.String("bench", ".", "run the benchmarks that match this `regexp`")
@@ -52,7 +59,6 @@ type result struct {
 
 var benchmarkName = regexp.MustCompile(`^Benchmark(\S+?)(-\d+)?\s`)
 
-// parse returns the results that have a ratio.
 func parse(output string) []result {
 	var results []result
 	var pkg, name string
@@ -66,11 +72,11 @@ func parse(output string) []result {
 		}
 		fields, metrics := strings.Fields(line), map[string]float64{}
 		for i := 1; i < len(fields); i++ {
-			if value, err := strconv.ParseFloat(fields[i-1], 64); err == nil {
+			if value, err := strconv.ParseFloat(fields[i-1], 64); err == nil && !unicode.IsDigit(rune(fields[i][0])) { // not the count of iterations
 				metrics[fields[i]] = value
 			}
 		}
-		if metrics[bench.UnitRatio] > 0 && metrics[bench.UnitOursTime] > 0 {
+		if metrics[bench.UnitOursTime] > 0 || metrics[timeUnit] > 0 {
 			results = append(results, result{pkg + ": " + name, metrics})
 		}
 	}
@@ -82,7 +88,12 @@ func printTable(out io.Writer, results []result) error {
 	row := func(cells ...string) { fmt.Fprintf(w, "| %s\t|\n", strings.Join(cells, "\t| ")) }
 	row("Benchmark", "Ours", "Baseline", "Ratio", "Target", "Met", "Allocations", "Baseline's")
 	row("---", "--:", "--:", "--:", "--:", "---", "--:", "--:")
+	var alone []result
 	for _, r := range results {
+		if r.metrics[bench.UnitRatio] == 0 {
+			alone = append(alone, r)
+			continue
+		}
 		m, target, met := r.metrics, "", ""
 		if limit, ok := m[bench.UnitTarget]; ok {
 			target, met = fmt.Sprintf("%.2f", limit), "yes"
@@ -93,6 +104,20 @@ func printTable(out io.Writer, results []result) error {
 		row(r.name, duration(m[bench.UnitOursTime]), duration(m[bench.UnitBaselineTime]),
 			fmt.Sprintf("%.3f", m[bench.UnitRatio]), target, met,
 			fmt.Sprintf("%.0f", m[bench.UnitOursAllocs]), fmt.Sprintf("%.0f", m[bench.UnitBaselineAllocs]))
+	}
+	if len(alone) > 0 {
+		fmt.Fprintln(w)
+		row("Benchmark", "Time", "Other figures")
+		row("---", "--:", "---")
+	}
+	for _, r := range alone {
+		var figures []string
+		for _, unit := range slices.Sorted(maps.Keys(r.metrics)) {
+			if unit != timeUnit {
+				figures = append(figures, strconv.FormatFloat(r.metrics[unit], 'f', -1, 64)+" "+unit)
+			}
+		}
+		row(r.name, duration(r.metrics[timeUnit]), strings.Join(figures, ", "))
 	}
 	return w.Flush()
 }
