@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,7 +29,8 @@ const (
 	postgresParser = `github.com/(pganalyze/pg_query_go|wasilibs|tetratelabs/wazero).*`
 	sqlDriver      = `github.com/googleapis/go-sql-spanner.*`
 	wrappers       = `(bigtablettl|spannerttl).*`
-	testSupport    = `testing|emulatortest.*|internal/bench`
+	programs       = `cmd/.*|examples/.*`
+	testSupport    = `testing|emulatortest.*|internal/bench.*`
 	commandLine    = `github.com/(spf13|schollz)/.*`
 )
 
@@ -93,21 +95,38 @@ func ours(t *testing.T, pattern string) (found []*pkg, all map[string]*pkg) {
 	return found, all
 }
 
+// mayNotLink bans, for the packages that match, dependencies at any depth.
+var mayNotLink = map[string][]string{
+	`bigtablettl.*|internal/bt.*`:               {spanner, googleParser, postgresParser, storage, testSupport, commandLine},
+	`readfilter`:                                {spanner, googleParser, postgresParser, wrappers, `expiry/config`},
+	`spannerttl.*`:                              {bigtable, postgresParser, storage, testSupport, commandLine},
+	`spannerttl`:                                {sqlDriver},
+	`internal/spanner.*`:                        {bigtable, storage, commandLine},
+	`readfilter/sqlfilter(/syntax)?`:            {bigtable, spanner, googleParser, postgresParser},
+	`readfilter/sqlfilter/googlesql`:            {bigtable, postgresParser},
+	`readfilter/sqlfilter/postgres`:             {bigtable, googleParser},
+	`expiry|expiry/config|jobs`:                 {bigtable, spanner, storage, `google.golang.org/.*`},
+	`expiry/config/gcs`:                         {bigtable, spanner},
+	`internal/(jobrun|judge|refusal|telemetry)`: {bigtable, spanner, storage, wrappers, testSupport},
+	`emulatortest(/internal/.*)?`:               {bigtable, spanner, wrappers},
+	`emulatortest/bigtableemu`:                  {spanner, wrappers, `readfilter.*`, `internal/bt.*`},
+	`emulatortest/spanneremu`:                   {bigtable, wrappers, `readfilter.*`, `internal/spanner.*`},
+	`internal/(bench.*|layout)`:                 {wrappers},
+	`cmd/cloudttl`:                              {`emulatortest.*`, postgresParser, sqlDriver},
+}
+
+func TestEveryPackageHasARule(t *testing.T) {
+	found, _ := ours(t, `.*`)
+	covered := matcher(append(slices.Collect(maps.Keys(mayNotLink)), programs)...)
+	for _, p := range found {
+		if !covered(p.ImportPath) {
+			t.Errorf("%s has no rule in mayNotLink", p.ImportPath)
+		}
+	}
+}
+
 func TestWhatUsersDoNotLink(t *testing.T) {
-	for pattern, banned := range map[string][]string{
-		`bigtablettl.*`:                  {spanner, googleParser, postgresParser, storage, testSupport, commandLine},
-		`readfilter`:                     {spanner, googleParser, postgresParser, wrappers, `expiry/config`},
-		`spannerttl.*`:                   {bigtable, postgresParser, storage, testSupport, commandLine},
-		`spannerttl`:                     {sqlDriver},
-		`readfilter/sqlfilter`:           {bigtable, spanner, googleParser, postgresParser},
-		`readfilter/sqlfilter/googlesql`: {bigtable, postgresParser},
-		`readfilter/sqlfilter/postgres`:  {bigtable, googleParser},
-		`expiry/config`:                  {bigtable, spanner, storage, `google.golang.org/.*`},
-		`expiry/config/gcs`:              {bigtable, spanner},
-		`emulatortest/bigtableemu`:       {spanner, wrappers, `readfilter.*`, `internal/bt.*`},
-		`emulatortest/spanneremu`:        {bigtable, wrappers, `readfilter.*`, `internal/spanner.*`},
-		`cmd/cloudttl`:                   {`emulatortest.*`},
-	} {
+	for pattern, banned := range mayNotLink {
 		found, _ := ours(t, pattern)
 		for _, p := range found {
 			if i := slices.IndexFunc(p.Deps, matcher(banned...)); i >= 0 {
@@ -129,7 +148,7 @@ func TestWhatNeedsOnlyTheStandardLibrary(t *testing.T) {
 }
 
 func TestProgramsUseOnlyPublicPackages(t *testing.T) {
-	found, all := ours(t, `cmd/.*|examples/.*`)
+	found, all := ours(t, programs)
 	for _, p := range found {
 		for _, path := range p.Imports {
 			if strings.HasPrefix(path, "internal/") && all[path].ours {
