@@ -12,15 +12,16 @@ import (
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 )
 
-// rewriteSQL rewrites a query or DML statement, and clears its way.
-func (c *call) rewriteSQL(req *spannerpb.ExecuteSqlRequest) error {
+// rewriteSQL rewrites a query or DML statement, and clears its way. It returns an
+// answer only where it ran the statement too.
+func (c *call) rewriteSQL(req *spannerpb.ExecuteSqlRequest) (answer *spannerpb.ResultSet, err error) {
 	st := spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}
 	st, w, err := c.guard(st, c.mode == partitionedDML || len(req.GetPartitionToken()) > 0)
 	if err == nil && w != nil {
-		st, err = c.write(st, w, req.GetQueryMode() == spannerpb.ExecuteSqlRequest_PLAN)
+		st, answer, err = c.write(st, w, req)
 	}
 	req.Sql, req.Params, req.ParamTypes = st.SQL, st.Params, st.Types
-	return err
+	return answer, err
 }
 
 func (c *call) rewritePartitionQuery(req *spannerpb.PartitionQueryRequest) error {
@@ -33,21 +34,22 @@ func (c *call) rewritePartitionQuery(req *spannerpb.PartitionQueryRequest) error
 func (c *call) guard(st spannerplan.Statement, partitioned bool) (spannerplan.Statement, *sqlfilter.Write, error) {
 	plan, err := c.planSQL(st.SQL)
 	if expiry.ScopeOf(c.ctx, "").IncludeExpired {
-		if err == nil && !plan.DML || refusal.Reason(err) != "" && (c.mode == readOnly || !c.schema.filter.MayWrite(st.SQL)) {
+		if err == nil && !plan.DML || refusal.Reason(err) != "" && (c.mode == readOnly || !sqlfilter.MayWrite(c.m.cfg.Dialect, st.SQL)) {
 			return st, nil, nil
 		}
 	}
 	if err != nil {
 		return st, nil, err
 	}
+	nowKey := plan.NowKey
 	if plan.Write != nil {
-		c.table = plan.Write.Table
+		c.table, nowKey = plan.Write.Table, plan.Write.NowKey
 	}
 	if st.SQL = plan.SQL; partitioned {
 		st.SQL, err = plan.Partitioned()
 	}
-	if plan.NowKey != "" {
-		st = withParam(st, plan.NowKey, sqlTimestamp, c.nowValue())
+	if nowKey != "" {
+		st = withParam(st, nowKey, sqlTimestamp, c.nowValue())
 	}
 	return st, plan.Write, err
 }
@@ -67,28 +69,34 @@ func (c *call) planSQL(sql string) (*sqlfilter.Plan, error) {
 	return plan, err
 }
 
-// write stamps one DML statement and deletes the expired rows in its way.
-func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, planOnly bool) (spannerplan.Statement, error) {
+// write stamps one DML statement and deletes the expired rows in its way. Where
+// the statement can go in one call with those deletes, it returns its answer.
+func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, req *spannerpb.ExecuteSqlRequest) (_ spannerplan.Statement, _ *spannerpb.ResultSet, err error) {
 	run := &sqlRun{call: c, write: w, Statement: st, ask: c.query}
+	var x sqlfilter.Execution = run
 	switch {
-	case planOnly || c.mode == readOnly: // it will write nothing
-		return run.stamp(dryRun{run})
+	case req.GetQueryMode() == spannerpb.ExecuteSqlRequest_PLAN || c.mode == readOnly: // it will write nothing
+		x = dryRun{run}
 	case c.mode == partitionedDML && len(w.Reclaims) > 0 && !w.Deletes:
-		return st, refusal.Errorf("%w: an expired row of %s could stand in the way of the values that this statement sets, and partitioned DML cannot delete it first; run the statement in an ordinary transaction",
+		return st, nil, refusal.Errorf("%w: an expired row of %s could stand in the way of the values that this statement sets, and partitioned DML cannot delete it first; run the statement in an ordinary transaction",
 			expiry.ErrUnsupported, w.Reclaims[0].Table)
 	case c.mode == partitionedDML:
 		run.ask = c.outside().query
-		return run.stamp(run)
 	}
-	st, err := run.stamp(run)
-	if err != nil || c.resumed {
-		return st, err
+	if st, err = run.stamp(x); err != nil || x != run || c.mode != readWrite || c.resumed {
+		return st, nil, err
 	}
 	b := sqlBatch{call: c}
-	if err := b.reclaim(run); err != nil {
-		return st, err
+	if err := b.reclaim(run); err != nil || len(b.pending) == 0 {
+		return st, nil, err
 	}
-	return st, b.flush()
+	// A batch returns no rows or statistics, and takes no options for the optimizer.
+	options := req.GetQueryOptions()
+	if w.Returns || req.GetQueryMode() != spannerpb.ExecuteSqlRequest_NORMAL || options.GetOptimizerVersion()+options.GetOptimizerStatisticsPackage() != "" {
+		return st, nil, b.flush()
+	}
+	answer, err := b.finishWith(st)
+	return st, answer, err
 }
 
 var (

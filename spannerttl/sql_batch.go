@@ -82,6 +82,21 @@ func (b *sqlBatch) add(statements []*spannerpb.ExecuteBatchDmlRequest_Statement)
 	return nil
 }
 
+// finishWith runs the pending steps and a statement, and answers as if that had run alone.
+func (b *sqlBatch) finishWith(st spannerplan.Statement) (*spannerpb.ResultSet, error) {
+	b.pending = append(b.pending, sqlStep{Statement: st})
+	switch err := b.flush(); {
+	case errors.Is(err, errBatchEnded):
+		return nil, status.ErrorProto(b.answer.GetStatus())
+	case err != nil:
+		return nil, err
+	}
+	return &spannerpb.ResultSet{
+		Metadata: &spannerpb.ResultSetMetadata{RowType: new(spannerpb.StructType)},
+		Stats:    b.answer.GetResultSets()[0].GetStats(),
+	}, nil
+}
+
 // query runs a query after the steps so far.
 func (b *sqlBatch) query(table string, op telemetry.Op, st spannerplan.Statement) (*spannerpb.ResultSet, error) {
 	if err := b.flush(); err != nil {
@@ -112,8 +127,11 @@ func (b *sqlBatch) flush() error {
 			}
 		}
 		failure := status.ErrorProto(reply.GetStatus())
-		if failure == nil || done == len(steps) {
+		if done == len(steps) {
 			return failure
+		}
+		if failure == nil {
+			return status.Error(codes.Unknown, "cloudttl: Spanner answered only part of a batch, and gave no error")
 		}
 		if steps[done].run == nil {
 			b.answer.Status = reply.GetStatus()

@@ -15,7 +15,7 @@ import (
 func (b *sqlBatch) reclaim(run *sqlRun) error {
 	steps := make([]sqlStep, len(run.write.Reclaims))
 	for i, r := range run.write.Reclaims {
-		steps[i] = sqlStep{Statement: run.with(r.Delete()), run: run, reclaim: r}
+		steps[i] = sqlStep{Statement: run.reclaiming(r), run: run, reclaim: r}
 	}
 	// After the first such statement the transaction could not read the table.
 	if run.write.CommitTimestamp && len(steps) > 0 {

@@ -32,17 +32,31 @@ func (r *sqlRun) with(sql string) spannerplan.Statement {
 	return st
 }
 
+// reclaiming returns a reclaim's statement. It has only the parameters that it
+// uses, since the others may be large.
+func (r *sqlRun) reclaiming(reclaim sqlfilter.Reclaim) spannerplan.Statement {
+	values, types := make(map[string]*structpb.Value, len(reclaim.Params)), make(map[string]*spannerpb.Type, len(reclaim.Params))
+	for _, key := range reclaim.Params {
+		v, ok := r.Params.GetFields()[key]
+		if !ok { // it is bound in another case, or not at all
+			return r.with(reclaim.Delete)
+		}
+		if values[key] = v; r.Types[key] != nil {
+			types[key] = r.Types[key]
+		}
+	}
+	return spannerplan.Statement{SQL: reclaim.Delete, Params: &structpb.Struct{Fields: values}, Types: types}
+}
+
 // stamp returns the statement to send.
 func (r *sqlRun) stamp(x sqlfilter.Execution) (spannerplan.Statement, error) {
 	r.schema = r.call.schema
-	r.Statement = withParam(r.Statement, r.write.NowKey, sqlTimestamp, r.call.nowValue())
 	if !r.write.Stamps() {
 		return r.Statement, nil
 	}
 	r.stamper = r.call.stamper(r.schema.Table(r.write.Table))
 	sql, bindings, err := r.write.Stamp(x)
-	// The maps are shared with the run's other statements, which ignore what they do not use.
-	for _, b := range bindings {
+	for _, b := range bindings { // guard gave the run maps of its own
 		r.Params.Fields[b.Key], r.Types[b.Key] = bound(b)
 	}
 	return r.with(sql), err

@@ -7,24 +7,24 @@ import (
 
 // This file carries statements to the hooks that rewrite them, and on to Spanner.
 
-// statement returns what to send for a statement. serverToken resumes it.
-func (c *call) statement(req *spannerpb.ExecuteSqlRequest, serverToken []byte) (*spannerpb.ExecuteSqlRequest, error) {
+// statement returns what to send for a statement or, where it has run already,
+// its answer. serverToken resumes it.
+func (c *call) statement(req *spannerpb.ExecuteSqlRequest, serverToken []byte) (out *spannerpb.ExecuteSqlRequest, answer *spannerpb.ResultSet, err error) {
 	if err := c.enter(req.GetSession(), req.GetRequestOptions(), req.GetTransaction()); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	c.distrustReads()
-	var out *spannerpb.ExecuteSqlRequest
 	if sent := c.m.statements.recall(req); sent != nil && c.selector.GetId() != nil {
 		out = shallow(sent)
 	} else {
 		out = shallow(req)
 		out.Seqno = c.sequence(req.GetSeqno())
-		if err := c.rewriteSQL(out); err != nil {
-			return nil, err
+		if answer, err = c.rewriteSQL(out); err != nil || answer != nil {
+			return nil, answer, err
 		}
 	}
 	out.Transaction, out.ResumeToken = c.transaction(), serverToken
-	return out, nil
+	return out, nil, nil
 }
 
 func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
@@ -32,11 +32,18 @@ func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
 	if err != nil {
 		return err
 	}
-	if s.sent, err = s.statement(req, r.Server); err != nil {
+	sent, answer, err := s.statement(req, r.Server)
+	if err != nil {
 		return err
 	}
-	s.req, s.token = req, r.Server
-	s.server, err = s.conn.open(s.ctx, s.method, s.sent)
+	if answer != nil {
+		s.server = &answeredStream{ctx: s.ctx, answer: answer}
+		return nil
+	}
+	s.req, s.sent, s.token = req, sent, r.Server
+	if s.server, err = s.conn.open(s.ctx, s.method, sent); err == nil && req.GetQueryMode() == spannerpb.ExecuteSqlRequest_PLAN {
+		s.server = plannedStream{s.server, req, sent}
+	}
 	return s.failed(err)
 }
 
@@ -44,13 +51,18 @@ func (s *stream) openStatement(req *spannerpb.ExecuteSqlRequest) error {
 func (c *call) mayReplay(err error) bool { return c.mode == readWrite && isRetried(err) }
 
 func (c *call) executeSQL(req *spannerpb.ExecuteSqlRequest, reply *spannerpb.ResultSet) error {
-	out, err := c.statement(req, req.GetResumeToken())
+	out, answer, err := c.statement(req, req.GetResumeToken())
 	if err != nil {
 		return err
+	}
+	if answer != nil {
+		reply.Metadata, reply.Stats, reply.PrecommitToken = c.announceIn(answer.GetMetadata()), answer.GetStats(), c.latest(nil)
+		return nil
 	}
 	if err = c.forwardForResult(spannerpb.Spanner_ExecuteSql_FullMethodName, out, reply); c.mayReplay(err) {
 		c.m.statements.remember(req, out)
 	}
+	hideAddedParams(reply.GetMetadata(), req, out)
 	return err
 }
 

@@ -87,7 +87,7 @@ func audit(d dialect, s sqlfilter.Schema, f *sqlfilter.Filter, sql string) error
 	if w := p.Write; w != nil {
 		for _, r := range w.Reclaims {
 			if err := a.reclaim(r); err != nil {
-				return fmt.Errorf("%w in: %s", err, r.Delete())
+				return fmt.Errorf("%w in: %s", err, r.Delete)
 			}
 		}
 		if w.Stamps() {
@@ -191,7 +191,8 @@ func (a *auditor) unguarded(tables []*source, terms []string) []*source {
 		guarded := t.Expiry == "" || has(column+" is null or "+column+" > "+a.cutoff(t))
 		for _, p := range t.Parents {
 			if p.Cascade {
-				guarded = guarded && has("not exists\x00from "+p.Table+" \x00 = "+alias+"."+p.Columns[0]+"\x00)")
+				// Every cascade of the schema starts at users.
+				guarded = guarded && has("not exists\x00from users \x00 = "+alias+"."+p.Columns[0]+"\x00)")
 			}
 		}
 		return guarded
@@ -212,7 +213,7 @@ func like(text, pattern string) bool {
 
 // reclaim checks that a reclaim's last term lets only expired rows go.
 func (a *auditor) reclaim(r sqlfilter.Reclaim) error {
-	read, err := a.read(r.Delete())
+	read, err := a.read(r.Delete)
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func describe(t *testing.T, out *strings.Builder, f *sqlfilter.Filter, c *datadr
 			}
 		}
 		for _, r := range w.Reclaims {
-			fmt.Fprintln(out, "first:", r.Delete())
+			fmt.Fprintln(out, "first:", r.Delete)
 		}
 	}
 	if sql == c.Input {

@@ -21,6 +21,7 @@ type Filter struct {
 type table struct {
 	*Table
 	columns map[string]*Column // by folded name
+	text    string             // the dialect's type of that name
 	// expires is set where the table has a policy, or cascades from one that has
 	// or from one that is not in the schema.
 	expires  bool
@@ -51,6 +52,7 @@ func New(d Dialect, s Schema) *Filter {
 	for i := range tables {
 		t := &tables[i]
 		t.Table = &s.Tables[i]
+		t.text, _ = d.Types()
 		t.columns = make(map[string]*Column, len(t.Columns))
 		for j := range t.Columns {
 			t.columns[fold(t.Columns[j].Name)] = &t.Columns[j]
@@ -102,12 +104,13 @@ func (t *table) markExpiring() {
 	}
 }
 
-// column returns the named column. One that the schema omits is taken to allow NULL.
+// column returns the named column. One that the schema omits is taken to
+// hold text or NULL.
 func (t *table) column(name string) *Column {
 	if c := t.columns[fold(name)]; c != nil {
 		return c
 	}
-	return &Column{Name: name}
+	return &Column{Name: name, Type: t.text}
 }
 
 // Dialect returns the dialect that f was made for.

@@ -69,6 +69,10 @@ func (d dialect) schema() sqlfilter.Schema {
 				Expiry:  "expires", Stamped: true, Customer: "org", Sidecar: "written",
 			},
 			{Name: "posts", Key: []string{"id", "post"}, Columns: columns{id, key("post"), text("body")}, Parents: cascade("users", "id")},
+			{
+				Name: "replies", Key: []string{"id", "post"}, Columns: columns{id, key("post")},
+				Parents: []sqlfilter.Parent{{Table: "posts", Columns: []string{"id", "post"}, References: []string{"id", "post"}, Cascade: true, Interleaved: true}},
+			},
 			{Name: "likes", Key: byID, Columns: columns{id, number("fan"), expires}, Expiry: "expires", Parents: cascade("users", "fan")},
 			{Name: "docs", Key: byID, Columns: columns{id, text("body"), words, expires}, Expiry: "expires"},
 			{Name: "events", Key: []string{"shard", "id"}, Columns: columns{id, expires, shard}, Expiry: "expires", Shift: expiry.Shift(48 * time.Hour)},
@@ -84,7 +88,8 @@ func (d dialect) schema() sqlfilter.Schema {
 			{Name: "orphans", Key: byID, Columns: columns{id}, Parents: cascade("unseen", "id")},
 		},
 		Views: []sqlfilter.View{
-			{Name: "titles", SQL: "SELECT d.id, d.body FROM docs AS d -- all of them"},
+			{Name: "titles", SQL: "SELECT d.id, d.body FROM docs AS d"},
+			{Name: "noted", SQL: "SELECT d.id FROM docs AS d -- all of them"},
 			{Name: "first_titles", SQL: "SELECT t.body FROM titles AS t WHERE t.id < 10"},
 			{Name: "plan_names", SQL: "SELECT p.name FROM plans AS p"},
 			{Name: "secret"},

@@ -25,18 +25,17 @@ func (w *Write) readQuery(o outline, columns []string) error {
 		if len(o.Write.Rows) == 0 {
 			continue
 		}
-		// Constants move out of the subquery, to take their columns' types as they
-		// would have. So does the commit timestamp, which no subquery may hold.
 		item := o.value(o.Write.Rows[0][i])
-		tokens := o.tokens.In(item.span)
-		pending := calls(tokens, commitTimestamp)
-		if !item.isConstant() && !pending {
-			values[i].kind = max(values[i].kind, item.kind)
-			continue
-		}
-		values[i] = item
-		if next := o.tokens.At(o.tokens.Index(item.span.End)); pending || item.kind == parameter && (!next.IsName() || next.Is("FROM")) {
+		switch tokens := o.tokens.In(item.span); {
+		case calls(tokens, commitTimestamp): // which no subquery may hold
+			values[i] = item
 			es.replace(item.span, w.dialect.Cast("NULL", types[i]))
+		case item.isConstant(), !slices.ContainsFunc(tokens, syntax.Token.IsName):
+			// It moves out of the subquery, to take its column's type as it would have.
+			values[i] = item
+			es.replace(item.span, w.dialect.Cast(item.text, types[i]))
+		default:
+			values[i].kind = max(values[i].kind, item.kind)
 		}
 	}
 	source, err := o.withoutCTEs(o.Write.QueryBody, es)

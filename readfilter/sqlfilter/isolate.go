@@ -66,6 +66,10 @@ func (s *statement) substitute(ref *syntax.Table, query string) {
 			expiry.ErrUnsupported, ref.Name))
 	}
 	s.edits.replace(ref.Span, "("+query+")"+aliasOf(ref))
+	for _, prefix := range s.Schemas[ref.Name] { // a subquery is in no schema
+		s.edits.replace(prefix, "")
+	}
+	delete(s.Schemas, ref.Name)
 }
 
 func aliasOf(ref *syntax.Table) string {

@@ -87,6 +87,7 @@ func (f *Filter) condition(t *table, qualifier, now string, below []*table) (con
 	alias := reserved + "parent" + strconv.Itoa(len(below)+1)
 	size := 0
 	for _, p := range t.Parents {
+		p = f.shortcut(p)
 		parent := f.tables[fold(p.Table)]
 		switch {
 		case !p.Cascade, parent != nil && !parent.expires:
@@ -108,6 +109,26 @@ func (f *Filter) condition(t *table, qualifier, now string, below []*table) (con
 	}
 	return c, nil
 }
+
+// shortcut skips the interleaved ancestors that expire only with their own
+// interleaved parent. A row's key starts with that of each ancestor.
+func (f *Filter) shortcut(p Parent) Parent {
+	for range maxInterleaving {
+		parent := f.tables[fold(p.Table)]
+		if !p.Interleaved || !p.Cascade || parent == nil || parent.Expiry != "" || parent.Err != nil {
+			break
+		}
+		cascades := slices.DeleteFunc(slices.Clone(parent.Parents), func(p Parent) bool { return !p.Cascade })
+		if len(cascades) != 1 || !cascades[0].Interleaved {
+			break
+		}
+		p = cascades[0]
+	}
+	return p
+}
+
+// maxInterleaving is Spanner's limit on the depth of interleaving.
+const maxInterleaving = 7
 
 // expiredParent spells the test that the row under qualifier has a parent for
 // which expired, a condition on alias, holds.

@@ -1,6 +1,7 @@
 package sqlfilter
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -15,9 +16,9 @@ type Plan struct {
 	// SQL is the statement with its guards. Where NowKey is not empty, bind the
 	// time to judge at, as a TIMESTAMP, under that key.
 	SQL, NowKey string
-	// Unknown lists the tables, views and graphs that the statement names and
-	// the schema lacks. They are not guarded: read the schema again before
-	// trusting the plan.
+	// Unknown lists what the statement names and the schema lacks: tables, views,
+	// graphs, and the columns of an insert. They are not guarded: read the schema
+	// again before trusting the plan.
 	Unknown []string
 	// DML is set for a statement that writes. Write is then set too, unless SQL
 	// is all that there is to run.
@@ -46,14 +47,21 @@ func (f *Filter) Plan(sql string) (p *Plan, cached bool, err error) {
 	return o.plan, cached, o.err
 }
 
+var writeKeywords = []string{"INSERT", "UPDATE", "DELETE", "SET", "REMOVE", "MERGE"}
+
 // MayWrite reports, without parsing it, whether a statement could be DML.
-func (f *Filter) MayWrite(sql string) bool {
+func MayWrite(d Dialect, sql string) bool {
 	if len(sql) > MaxLength {
 		return true
 	}
-	tokens := f.dialect.Scan(sql)
+	if first, _, _ := strings.Cut(sql, " "); strings.EqualFold(first, "SELECT") {
+		return false
+	} else if slices.ContainsFunc(writeKeywords, func(k string) bool { return strings.EqualFold(first, k) }) {
+		return true
+	}
+	tokens := d.Scan(sql)
 	for i := range tokens {
-		if tokens.Keyword(i, "INSERT", "UPDATE", "DELETE", "SET", "REMOVE", "MERGE") && !tokens.Keyword(i-1, "FOR") {
+		if tokens.Keyword(i, writeKeywords...) && !tokens.Keyword(i-1, "FOR") {
 			return true
 		}
 	}
@@ -101,6 +109,11 @@ func (f *Filter) plan(sql string) (*Plan, error) {
 			p.partitioned = sql
 		}
 		if t := f.tables[fold(s.Write.Table.Name)]; t != nil {
+			for _, name := range s.Write.Columns {
+				if t.columns[fold(name)] == nil {
+					p.Unknown = append(p.Unknown, t.Name+"."+name)
+				}
+			}
 			if p.Write, err = f.planWrite(t, s, p.SQL, params); err != nil {
 				return nil, err
 			}

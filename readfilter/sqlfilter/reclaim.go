@@ -13,14 +13,16 @@ import (
 // may find other expired rows too, and never a live one.
 type Reclaim struct {
 	Table string
-	rows  string // a FROM and a WHERE clause
+	// Delete is the statement that deletes the rows, and Params holds the keys of
+	// the parameters that it uses, as it spells them.
+	Delete string
+	Params []string
 }
 
-// Delete returns the statement that deletes the rows.
-func (r Reclaim) Delete() string { return "DELETE " + r.rows }
-
 // Exists returns an expression that is true if there are any.
-func (r Reclaim) Exists() string { return "EXISTS (SELECT 1 " + r.rows + ")" }
+func (r Reclaim) Exists() string {
+	return "EXISTS (SELECT 1" + strings.TrimPrefix(r.Delete, "DELETE") + ")"
+}
 
 // planReclaims finds the constraints on which the write could meet an expired row.
 func (w *Write) planReclaims() error {
@@ -135,9 +137,9 @@ func (w *Write) reclaim(t *table, where string) error {
 		return nil
 	}
 	c, err := w.filter.condition(t, rowAlias, w.now, nil)
-	r := Reclaim{t.Name, "FROM " + w.rowsOf(t, where+" AND "+c.expired())}
-	if err == nil && !slices.Contains(w.Reclaims, r) {
-		w.Reclaims = append(w.Reclaims, r)
+	sql := "DELETE FROM " + w.rowsOf(t, where+" AND "+c.expired())
+	if err == nil && !slices.ContainsFunc(w.Reclaims, func(r Reclaim) bool { return r.Delete == sql }) {
+		w.Reclaims = append(w.Reclaims, Reclaim{t.Name, sql, paramsOf(w.dialect.Scan(sql))})
 	}
 	return err
 }

@@ -1,6 +1,8 @@
 package sqlfilter
 
 import (
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/refusal"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
 )
 
@@ -10,7 +12,11 @@ func (s *statement) inline(ref *syntax.Table, view *View) {
 		return
 	}
 	query, err := s.definition(view)
-	if s.fail(err); query != "" && (s.Write == nil || s.Write.Table != ref) { // Spanner refuses a write to a view
+	switch s.fail(err); {
+	case query == "":
+	case s.Write != nil && s.Write.Table == ref:
+		s.fail(refusal.Errorf("%w: %s is a view; write to its table", expiry.ErrUnsupported, view.Name))
+	default:
 		s.substitute(ref, s.count(query))
 		s.namesTables = true
 	}
@@ -22,8 +28,9 @@ func (g *guarding) definition(view *View) (string, error) {
 		return query, nil
 	}
 	tokens := g.dialect.Scan(view.SQL)
+	end := len(view.SQL)
 	for tokens.At(len(tokens) - 1).Is(";") {
-		tokens = tokens[:len(tokens)-1]
+		tokens, end = tokens[:len(tokens)-1], tokens[len(tokens)-1].Start
 	}
 	if len(tokens) == 0 {
 		return "", errUnseen("the definition of view " + view.Name)
@@ -42,8 +49,10 @@ func (g *guarding) definition(view *View) (string, error) {
 	}
 	var query string
 	if len(s.edits) > 0 {
-		// Up to the last token: a comment after it would swallow the closing parenthesis.
-		query, err = s.edits.apply(view.SQL, syntax.Span{End: tokens[len(tokens)-1].End}), checkNames(tokens)
+		query, err = s.edits.apply(view.SQL, syntax.Span{End: end}), checkNames(tokens)
+		if end > tokens[len(tokens)-1].End {
+			query += "\n" // a comment could swallow the closing parenthesis
+		}
 	}
 	if g.inlined == nil {
 		g.inlined = make(map[*View]string)

@@ -21,6 +21,8 @@ type Write struct {
 	// Deletes is set for a DELETE, and CommitTimestamp for an insert whose VALUES
 	// call PENDING_COMMIT_TIMESTAMP, after which the transaction cannot read the table.
 	Deletes, CommitTimestamp bool
+	// Returns is set where the statement may return rows.
+	Returns bool
 
 	filter    *Filter
 	dialect   Dialect
@@ -52,7 +54,7 @@ func (w *Write) size() int {
 	const valueSize = 56
 	size := len(w.sql) + len(w.from) + len(w.rows)*len(w.position)*valueSize
 	for _, r := range w.Reclaims {
-		size += 2 * len(r.rows)
+		size += 2 * len(r.Delete)
 	}
 	return size
 }
@@ -82,7 +84,8 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 		qualifier: parsed.Write.Table.Qualifier, position: make(map[string]int),
 	}
 	w.now, w.NowKey = f.dialect.Param(nowParam)
-	w.params = countParams(s.tokens)
+	w.params = len(paramsOf(s.tokens))
+	w.Returns = slices.ContainsFunc(tokens, func(t syntax.Token) bool { return t.Is("RETURN") || t.Is("RETURNING") })
 	o := outline{parsed, guarded, tokens}
 	if w.verb >= syntax.Update {
 		w.readTarget(o)
@@ -99,14 +102,14 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 	return w, nil
 }
 
-func countParams(tokens syntax.Tokens) int {
-	keys := make(map[string]bool)
+func paramsOf(tokens syntax.Tokens) (keys []string) {
 	for _, t := range tokens {
 		if t.Kind == syntax.Param {
-			keys[t.Value] = true
+			keys = append(keys, t.Value)
 		}
 	}
-	return len(keys)
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // An outline is a parsed statement with its text.

@@ -7,16 +7,11 @@
 // driver configuration that no connection string can spell, or for Inspect and
 // Touch, use [NewConnector].
 //
-// # Contexts and retries
+// # Contexts
 //
-// A statement takes its lifetime and customer from its own context. One in a
-// batch takes them from the call that runs the batch.
-//
-// The driver's replay of an aborted transaction would run every statement under
-// the context of the last, and so stamp rows with another's lifetime. It is off
-// unless the connection string has retry_aborts_internally=true, which is right
-// only where all of a transaction's contexts say the same about expiry. Run
-// transactions with the driver's RunTransaction, which retries them correctly.
+// A statement takes its lifetime and customer from its own context, also when the
+// driver replays it after an abort or a rollback to a savepoint. One in a batch
+// takes them from the call that runs the batch.
 package sqldriver
 
 import (
@@ -27,8 +22,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -74,7 +69,6 @@ type Connector struct {
 // that the driver's calls pass through the middleware. The role, credentials and
 // other settings of the client are those of config: cfg.Client is not used.
 func NewConnector(ctx context.Context, config spannerdriver.ConnectorConfig, cfg spannerttl.Config) (*Connector, error) {
-	config.Params = withoutReplays(config.Params)
 	opts, err := settings(config, &cfg.Client)
 	if err != nil {
 		return nil, err
@@ -84,8 +78,9 @@ func NewConnector(ctx context.Context, config spannerdriver.ConnectorConfig, cfg
 	if c.client, err = spannerttl.NewClient(ctx, database, cfg, slices.Concat(emulatorOptions(config), opts)...); err != nil {
 		return nil, err
 	}
+	replays := newJournal(cfg)
 	config.Configurator = func(client *spanner.ClientConfig, all *[]option.ClientOption) {
-		*client, *all = cfg.Client, slices.Concat(opts, c.client.Options())
+		*client, *all = cfg.Client, slices.Concat(opts, replays.options(), c.client.Options())
 	}
 	if c.inner, err = spannerdriver.CreateConnector(config); err != nil {
 		c.client.Close()
@@ -118,30 +113,21 @@ func settings(config spannerdriver.ConnectorConfig, client *spanner.ClientConfig
 	return opts, closeConnector(unused)
 }
 
-// param returns a connection property, whose name the driver takes with or
-// without underscores and in any case.
-func param(params map[string]string, name string) (string, bool) {
-	for key, value := range params {
-		if strings.EqualFold(strings.ReplaceAll(key, "_", ""), name) {
-			return value, true
+// autoConfigsEmulator looks for a connection property, whose name the driver takes
+// with or without underscores and in any case.
+func autoConfigsEmulator(config spannerdriver.ConnectorConfig) bool {
+	for key, value := range config.Params {
+		if on, _ := strconv.ParseBool(value); on && strings.EqualFold(strings.ReplaceAll(key, "_", ""), "autoConfigEmulator") {
+			return true
 		}
 	}
-	return "", false
-}
-
-func withoutReplays(params map[string]string) map[string]string {
-	if _, ok := param(params, "retryAbortsInternally"); ok {
-		return params
-	}
-	out := map[string]string{"retry_aborts_internally": "false"}
-	maps.Copy(out, params)
-	return out
+	return config.AutoConfigEmulator
 }
 
 // emulatorOptions are those that the driver adds for autoConfigEmulator, after
 // it has called the Configurator.
 func emulatorOptions(config spannerdriver.ConnectorConfig) []option.ClientOption {
-	if value, _ := param(config.Params, "autoConfigEmulator"); !config.AutoConfigEmulator && !strings.EqualFold(value, "true") {
+	if !autoConfigsEmulator(config) {
 		return nil
 	}
 	return []option.ClientOption{

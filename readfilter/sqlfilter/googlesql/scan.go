@@ -2,6 +2,7 @@ package googlesql
 
 import (
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/cloudspannerecosystem/memefish"
@@ -14,10 +15,8 @@ import (
 func (dialect) Scan(sql string) syntax.Tokens { return syntax.Scan(sql, special) }
 
 func special(s string) (syntax.Token, int) {
-	// Outside quotes, GoogleSQL takes such a byte as part of a space, such as
-	// U+00A0, or not at all. It is never part of a name.
-	if s[0] >= utf8.RuneSelf {
-		return syntax.Token{Kind: syntax.None}, 1
+	if r, n := utf8.DecodeRuneInString(s); unicode.IsSpace(r) { // such as U+00A0
+		return syntax.Token{Kind: syntax.None}, n
 	}
 	switch s[0] {
 	case '#', '-', '/':

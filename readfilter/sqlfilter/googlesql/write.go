@@ -45,8 +45,8 @@ func (r *reader) insert(w *syntax.Write, n *ast.Insert) {
 	case *ast.SubQueryInput:
 		w.Query, w.Rows = span(input), selectList(input.Query)
 		w.QueryBody = w.Query
-		if q, ok := input.Query.(*ast.Query); ok && q.With != nil {
-			w.QueryBody.Start = span(q.Query).Start
+		if q, ok := unbracketed(input.Query).(*ast.Query); ok && q.With != nil {
+			w.QueryBody = syntax.Span{Start: span(q.Query).Start, End: span(q).End}
 			for _, c := range q.With.CTEs {
 				cte := r.cte(c)
 				cte.Query = span(c.QueryExpr)
@@ -80,11 +80,16 @@ func (r *reader) insert(w *syntax.Write, n *ast.Insert) {
 	}
 }
 
+func unbracketed(q ast.QueryExpr) ast.QueryExpr {
+	if sub, ok := q.(*ast.SubQuery); ok {
+		return unbracketed(sub.Query)
+	}
+	return q
+}
+
 // selectList returns a query's select list as one row, or nil if it is not plain.
 func selectList(q ast.QueryExpr) [][]syntax.Span {
-	switch q := q.(type) {
-	case *ast.SubQuery:
-		return selectList(q.Query)
+	switch q := unbracketed(q).(type) {
 	case *ast.Query:
 		if len(q.PipeOperators) == 0 {
 			return selectList(q.Query)

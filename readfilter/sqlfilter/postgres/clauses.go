@@ -1,22 +1,48 @@
 package postgres
 
-import "github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
+import (
+	"strings"
+
+	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
+)
 
 // clauses finds where clauses start and end, which PostgreSQL's tree does not
 // record. It relies on the statement having parsed. Its ints index the tokens.
 type clauses struct {
 	syntax.Tokens
+	sql      string
 	partners []int
 	conflict int // where ON CONFLICT starts, or -1
 }
 
-// span covers the tokens from first up to end. With none, it is the empty span before end.
+// span covers the tokens from first up to end, and the last one's hint. With none,
+// it is the empty span before end.
 func (c clauses) span(first, end int) syntax.Span {
-	s := syntax.Span{Start: c.At(first).Start, End: c.At(end - 1).End}
+	s := syntax.Span{Start: c.At(first).Start, End: c.hint(end - 1).End}
 	if first >= end {
 		s.Start = s.End
 	}
 	return s
+}
+
+// hint returns the hint that follows token i, or the empty span at its end. To
+// PostgreSQL a hint is a comment, but to Spanner it is part of the grammar.
+func (c clauses) hint(i int) syntax.Span {
+	end := c.At(i).End
+	for at := end; at < len(c.sql); {
+		rest := c.sql[at:]
+		switch t, n := special(rest); {
+		case strings.HasPrefix(rest, "/*@"):
+			return syntax.Span{Start: at, End: at + n}
+		case t.Kind == syntax.None:
+			at += n
+		case rest[0] <= ' ':
+			at++
+		default:
+			at = len(c.sql)
+		}
+	}
+	return syntax.Span{Start: end, End: end}
 }
 
 // until returns the first token from i on that stop accepts, passing over those in

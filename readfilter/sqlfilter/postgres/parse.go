@@ -29,7 +29,8 @@ func (dialect) Parse(sql string, tokens syntax.Tokens) (*syntax.Statement, error
 	if len(tree.Stmts) != 1 {
 		return nil, errors.New("it is not one statement")
 	}
-	r := &reader{sql: sql, clauses: clauses{Tokens: tokens, partners: tokens.Partners(), conflict: -1}}
+	r := &reader{clauses: clauses{Tokens: tokens, sql: sql, partners: tokens.Partners(), conflict: -1}}
+	r.out.Schemas = make(map[string][]syntax.Span)
 	switch n := tree.Stmts[0].Stmt.GetNode().(type) {
 	case *pg.Node_SelectStmt:
 		r.walk(n.SelectStmt, nil)

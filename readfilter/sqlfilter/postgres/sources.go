@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"errors"
-	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 	"google.golang.org/protobuf/proto"
@@ -13,7 +12,6 @@ import (
 
 // A reader turns PostgreSQL's tree into a syntax.Statement.
 type reader struct {
-	sql string
 	clauses
 	out syntax.Statement
 	err error
@@ -32,6 +30,13 @@ func (r *reader) walk(m proto.Message, ctes *syntax.CTEs) {
 			r.out.Scopes = append(r.out.Scopes, &syntax.Scope{Sources: sources, Where: r.where(start + 1), Keyword: "WHERE"})
 		}
 		n.WithClause, n.FromClause = nil, nil
+	case *pg.ColumnRef:
+		if len(n.Fields) == 3 {
+			name, i := qualified(n.Fields[0].GetString_().GetSval(), n.Fields[1].GetString_().GetSval()), r.Index(int(n.Location))
+			r.identifier(i)
+			r.out.Schemas[name] = append(r.out.Schemas[name], r.span(i, i+2))
+		}
+		return
 	case *pg.LockingClause:
 		return // it names aliases
 	case *pg.RangeVar:
@@ -122,6 +127,13 @@ func firstTable(sources ...syntax.Source) *syntax.Table {
 	return nil
 }
 
+func qualified(schema, name string) string {
+	if schema == "" || schema == "public" {
+		return name
+	}
+	return schema + "." + name
+}
+
 func (r *reader) table(v *pg.RangeVar, ctes *syntax.CTEs) *syntax.Table {
 	first := r.Index(int(v.Location))
 	last := first
@@ -131,23 +143,9 @@ func (r *reader) table(v *pg.RangeVar, ctes *syntax.CTEs) *syntax.Table {
 	if !v.Inh || r.At(last+1).Is("*") || r.Keyword(first-1, "TABLE") {
 		r.fail("it names a table with ONLY, TABLE or *, which Spanner lacks")
 	}
-	t := &syntax.Table{Name: v.Relname, Path: r.span(first, last+1)}
-	t.Span = t.Path
-	switch v.Schemaname {
-	case "":
+	t := &syntax.Table{Name: qualified(v.Schemaname, v.Relname), Span: r.span(first, last+1), Hints: r.hint(last)}
+	if t.Path = (syntax.Span{Start: t.Span.Start, End: r.At(last).End}); v.Schemaname == "" {
 		t.CTE = ctes.Find(v.Relname)
-	case "public":
-	default:
-		t.Name = v.Schemaname + "." + v.Relname
-	}
-	gap := syntax.Span{Start: t.Path.End, End: len(r.sql)}
-	if next := r.At(last + 1); next.Kind != syntax.None {
-		gap.End = next.Start
-	}
-	if text := gap.Of(r.sql); strings.HasPrefix(strings.TrimSpace(text), "/*@") {
-		start := strings.Index(text, "/*@")
-		t.Hints = syntax.Span{Start: gap.Start + start, End: gap.Start + start + commentLength(text[start:])}
-		t.Span.End = t.Hints.End
 	}
 	if v.Alias != nil {
 		t.Qualifier, t.Isolated = Dialect.Quote(v.Alias.Aliasname), len(v.Alias.Colnames) > 0

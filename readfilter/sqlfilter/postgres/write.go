@@ -46,7 +46,7 @@ func (r *reader) insert(n *pg.InsertStmt) {
 	if n.Relation.Alias != nil {
 		i = r.Index(r.identifier(i + 1).End)
 	}
-	w.ColumnsEnd = r.At(i - 1).End
+	w.ColumnsEnd = r.hint(i - 1).End
 	if len(n.Cols) > 0 {
 		for _, c := range n.Cols {
 			w.Columns = append(w.Columns, r.column(c.GetResTarget()))

@@ -9,7 +9,7 @@ import "strings"
 func Scan(sql string, special func(rest string) (Token, int)) Tokens {
 	tokens := make(Tokens, 0, min(len(sql)/4, 1024))
 	for i := 0; i < len(sql); {
-		if sql[i] <= ' ' {
+		if c := sql[i]; c == ' ' || '\t' <= c && c <= '\r' {
 			i++
 			continue
 		}

@@ -19,6 +19,9 @@ type Statement struct {
 	CTEs   []*CTE
 	// Graphs are the graphs that the statement queries.
 	Graphs []string
+	// Schemas holds, by the name of a table or view, the prefix of each column that
+	// is named with its schema, such as "sales." in sales.orders.id.
+	Schemas map[string][]Span
 	// Write is nil for a query.
 	Write *Write
 }
