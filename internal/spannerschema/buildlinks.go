@@ -1,6 +1,9 @@
 package spannerschema
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 func (b *builder) addInterleaving() {
 	byBareName := map[string][]*Table{}
@@ -39,6 +42,7 @@ type constraint struct {
 	columns       []*Column
 	inUnique      []int // for each column, the position of the one that it references
 	partial       bool  // the role cannot see one of its columns
+	hasRule       bool  // it is a foreign key whose delete rule the role can see
 }
 
 func (b *builder) constraints() map[string]*constraint {
@@ -67,6 +71,7 @@ func (b *builder) addForeignKeys() {
 		if from == nil {
 			continue // of a table that the role cannot see
 		}
+		from.hasRule = true
 		if to == nil && f[5] != "CASCADE" {
 			to = onlyNamed(constraints, f[4]) // the emulator gives it the child's schema
 		}
@@ -83,6 +88,12 @@ func (b *builder) addForeignKeys() {
 			}
 		}
 		from.table.References = append(from.table.References, l)
+	}
+	// Where the role sees a foreign key's columns but not its rule, it may cascade.
+	for _, name := range slices.Sorted(maps.Keys(constraints)) {
+		if c := constraints[name]; !c.hasRule && !c.informational && len(c.inUnique) > 0 && c.inUnique[0] > 0 {
+			c.table.References = append(c.table.References, &Link{Name: name, Parent: b.table("of foreign key " + name), Enforced: true, Cascade: true})
+		}
 	}
 }
 

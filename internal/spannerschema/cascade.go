@@ -88,7 +88,7 @@ func (l *Link) known() bool {
 }
 
 func errUnseen(t *Table, what string) error {
-	return refusal.Errorf("%w: table %s may hold expired rows, but the database role cannot see %s; grant the role SELECT on that",
+	return refusal.Errorf("%w: table %s may hold expired rows, but the database role cannot see %s; grant the role SELECT on that, and the role spanner_info_reader",
 		expiry.ErrSchemaMismatch, t.Name, what)
 }
 

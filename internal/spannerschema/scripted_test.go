@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -100,6 +101,21 @@ func TestWhatTheRoleCannotSeeIsRefused(t *testing.T) {
 		})
 	}
 	wantRefused(t, all.Without("Posts").Schema(), "s.Votes", expiry.ErrSchemaMismatch)
+}
+
+func TestAForeignKeyWhoseRuleIsHiddenMayCascade(t *testing.T) {
+	all := schematest.FromDDL(t, serviceDDL...)
+	s, err := spannerschema.Load(t.Context(), func(ctx context.Context, sql string) ([][]string, error) {
+		rows, err := all.Query(ctx, sql)
+		return slices.DeleteFunc(rows, func(row []string) bool { return row[0] == "foreign_key" }), err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantRefused(t, s, "Posts", expiry.ErrSchemaMismatch)
+	if s.Table("Users").Err != nil || s.Table("Tips").Expires {
+		t.Error("a referenced key, or a foreign key that is not enforced, was taken for a cascade")
+	}
 }
 
 func TestCascadeCycles(t *testing.T) {

@@ -133,10 +133,7 @@ func (c *change[T]) reject(r *row, why string) {
 	}
 }
 
-// undone returns the error for a job that finished its scan but left rows undone.
-func (c *change[T]) undone(rows int64, what string) error {
-	if rows == 0 {
-		return nil
-	}
-	return fmt.Errorf("%w: %d rows of %s %s%s", jobs.ErrPartial, rows, c.Name, what, strings.Join(c.rejections, ""))
+// undone returns the error for a run that finished its scan but left rows undone.
+func (c *change[T]) undone(run jobs.Run, rows int64, why string) error {
+	return jobrun.Left(run, rows, errors.New(why+strings.Join(c.rejections, "")))
 }

@@ -27,9 +27,10 @@ func (db *Database) unseenHold(s *spannerschema.Schema) error {
 	if db.cfg.Client.DatabaseRole == "" {
 		return nil // the table is in another database, or not yet made
 	}
+	unseen := func(l *spannerschema.Link) bool { return l.Parent.Unseen }
 	for _, name := range slices.Sorted(maps.Keys(db.cfg.Tables)) {
-		if s.Table(name) == nil && db.canHold(name) {
-			return refusal.Errorf("%w: role %s cannot see table %s, whose held rows a delete could cascade to; grant it SELECT on that table",
+		if t := s.Table(name); db.canHold(name) && (t == nil || slices.ContainsFunc(t.Owners, unseen)) {
+			return refusal.Errorf("%w: role %s cannot see table %s or its parents, so a delete could cascade to held rows; grant it SELECT on them, and the role spanner_info_reader",
 				expiry.ErrSchemaMismatch, db.cfg.Client.DatabaseRole, name)
 		}
 	}

@@ -40,7 +40,7 @@ func (j *Jobs) Purge(ctx context.Context, o jobs.Options) (jobs.Result[jobs.Purg
 	}
 	result, err := s.run(ctx, o)
 	if err == nil {
-		err = p.undone(result.Total.Undeletable, "cannot be deleted; delete the rows that refer to them first, or give their children a deletion policy")
+		err = p.undone(result.Run, result.Total.Undeletable, "cannot be deleted; delete the rows that refer to them first, or give their children a deletion policy")
 	}
 	return result, err
 }

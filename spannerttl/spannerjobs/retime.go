@@ -43,7 +43,7 @@ func (j *Jobs) Retime(ctx context.Context, o jobs.RetimeOptions) (jobs.Result[jo
 	}
 	result, err := scan[jobs.Retimed]{table: t, name: "retime", settings: jobrun.RetimeSettings(o), visit: r.visit}.run(ctx, o.Options)
 	if err == nil && o.Execute {
-		err = r.undone(result.Total.Conflicts, "are not as the policy wants them")
+		err = r.undone(result.Run, result.Total.Conflicts, "are not as the policy wants them")
 	}
 	return result, err
 }

@@ -40,13 +40,11 @@ func (s scan[T]) job() jobrun.Job[span, T] {
 // openFor is open for a job that scans. It refuses options that would not narrow
 // the job as their caller expects.
 func (j *Jobs) openFor(ctx context.Context, o jobs.Options) (*table, error) {
-	switch err := o.Validate(); {
-	case err != nil:
-		return nil, err
-	case o.KeyPrefix != "":
+	if o.KeyPrefix != "" {
 		return nil, fmt.Errorf("%w: a key prefix is for Bigtable; on Spanner, narrow a job by customer or by shard", jobs.ErrInvalid)
-	case o.Customer != "" && j.db.setups[j.name].CustomerColumn == "":
-		return nil, fmt.Errorf("%w: table %s has no customer column, so no row is known to be one customer's", jobs.ErrInvalid, j.name)
+	}
+	if err := jobrun.CheckOptions(o, j.name, j.db.setups[j.name].CustomerColumn != ""); err != nil {
+		return nil, err
 	}
 	return j.open(ctx)
 }

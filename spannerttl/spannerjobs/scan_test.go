@@ -205,10 +205,10 @@ func TestBadOptionsChangeNothing(t *testing.T) {
 	f.put(click("a", 1, -9, -1))
 	j := f.jobs("CLICKS")
 	for word, o := range map[string]jobs.Options{
-		"prefix":          {KeyPrefix: "b"},
-		"customer column": {Customer: "b"},
-		"workers":         {Workers: -1},
-		"shard bound":     {Shard: jobs.Shard{Count: 2, Bounds: []jobs.Key{"b"}}},
+		"prefix":      {KeyPrefix: "b"},
+		"no customer": {Customer: "b"},
+		"workers":     {Workers: -1},
+		"shard bound": {Shard: jobs.Shard{Count: 2, Bounds: []jobs.Key{"b"}}},
 	} {
 		o.Execute = true
 		_, err := j.Purge(f.ctx, o)
