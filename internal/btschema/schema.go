@@ -92,7 +92,7 @@ func mismatch(f *btformat.Family, real *adminpb.ColumnFamily) string {
 	aggregate := real.GetValueType().GetAggregateType() != nil
 	switch {
 	case real == nil:
-		return "does not exist; create it with bigtablettl.Provision"
+		return "does not exist; create it with cloudttl apply or bigtablettl.Provision"
 	case aggregate && (f.Versions != btformat.KeepPerExpiry || f.Sidecar):
 		return "is an aggregate family; configure it with KeepPerExpiry and no sidecar"
 	case f.Aggregate && !aggregate:
@@ -104,7 +104,7 @@ func mismatch(f *btformat.Family, real *adminpb.ColumnFamily) string {
 	case maxAge != MaxAge(f):
 		return has + "; another max age moves the expiry of every stored cell, so set MaxAge to the family's, or change the rule with " + apply
 	case versions > 0 && f.Versions != btformat.KeepLatest:
-		return has + "; a limit on versions would collect live ones, so use KeepLatest, or remove the limit with bigtablettl.Provision"
+		return has + "; a limit on versions would collect live ones, so use KeepLatest, or remove the limit with cloudttl apply or bigtablettl.Provision"
 	}
 	return ""
 }
