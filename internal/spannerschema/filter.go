@@ -2,18 +2,11 @@ package spannerschema
 
 import "github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 
-// Filter describes s to package sqlfilter. A table whose policy cannot be read
-// becomes a view without a definition, so that statements on it are refused.
+// Filter describes s to package sqlfilter.
 func (s *Schema) Filter() sqlfilter.Schema {
 	var out sqlfilter.Schema
 	for _, t := range s.Tables {
-		if !t.opaque() {
-			out.Tables = append(out.Tables, t.filter())
-			continue
-		}
-		for _, name := range append([]string{t.Name}, t.Synonyms...) {
-			out.Views = append(out.Views, sqlfilter.View{Name: name})
-		}
+		out.Tables = append(out.Tables, t.filter())
 	}
 	for _, v := range s.Views {
 		out.Views = append(out.Views, sqlfilter.View{Name: v.Name, SQL: v.Definition})
@@ -24,20 +17,9 @@ func (s *Schema) Filter() sqlfilter.Schema {
 	return out
 }
 
-// opaque reports whether t has an obstacle that sqlfilter cannot find for itself,
-// as it finds cycles and absent parents.
-func (t *Table) opaque() bool {
-	for _, l := range t.Owners {
-		if !l.Parent.Unseen && !l.known() {
-			return true
-		}
-	}
-	return t.refused || t.Policy != nil && t.Policy.Column.Unseen
-}
-
 func (t *Table) filter() sqlfilter.Table {
 	out := sqlfilter.Table{
-		Name: t.Name, Synonyms: t.Synonyms, Key: ColumnNames(KeyColumns(t.Key)),
+		Name: t.Name, Synonyms: t.Synonyms, Key: ColumnNames(KeyColumns(t.Key)), Err: t.Err,
 		Stamped: t.ConfigName != "", Customer: nameOf(t.Customer), Sidecar: nameOf(t.Sidecar), NoReclaim: t.NoReclaim,
 	}
 	if t.Policy != nil {

@@ -78,8 +78,8 @@ func wantRefused(t *testing.T, s *spannerschema.Schema, table string, want error
 	if got := s.Table(table); !errors.Is(got.Err, want) || !got.Expires {
 		t.Errorf("%s: Err = %v, Expires = %v; want %v", table, got.Err, got.Expires, want)
 	}
-	if condition, err := sqlfilter.New(googlesql.Dialect, s.Filter()).Live(table, "t", "@now"); err == nil {
-		t.Errorf("%s: the SQL filter judges it by %q", table, condition)
+	if condition, err := sqlfilter.New(googlesql.Dialect, s.Filter()).Live(table, "t", "@now"); !errors.Is(err, want) {
+		t.Errorf("%s: the SQL filter gives %q, %v; want %v", table, condition, err, want)
 	}
 }
 
