@@ -13,9 +13,10 @@
 // range in pages, each at a fresh timestamp. So it holds no snapshot, may run for
 // days, and resumes from a key. All of it runs at low priority.
 //
-// It changes rows in small transactions that read them again first. A row that
-// was written, deleted or touched since the scan is left as it is. Before each
-// round of changes it checks that the deletion policies still stand.
+// It changes rows in small transactions that read them again first. An expiry that
+// a write or Touch has set since the scan stands, unless a hold or a rollback
+// outranks it, and a deleted row stays deleted. Before each round of changes it
+// checks that the deletion policies are as they were.
 //
 // # Parents and children
 //
