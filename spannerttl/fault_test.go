@@ -2,6 +2,7 @@ package spannerttl_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -56,13 +57,15 @@ func TestStreamCutAtEveryPosition(t *testing.T) {
 	for _, c := range []struct {
 		transaction, columns string
 		units, limit         int
+		repeat               bool
 	}{
-		{"single-use", "body labels", 1, 0},
-		{"single-use", "id labels expires body", 2, 0},
-		{"single-use", "expires", 7, 0},
-		{"single-use", "body expires", 33, 0},
-		{"single-use", "body expires", 3, 2},
-		{"read-write", "expires id expires", 5, 0},
+		{"single-use", "body labels", 1, 0, false},
+		{"single-use", "id labels expires body", 2, 0, false},
+		{"single-use", "expires", 7, 0, false},
+		{"single-use", "body expires", 33, 0, false},
+		{"single-use", "body expires", 3, 2, false},
+		{"single-use", "id body", 4, 0, true},
+		{"read-write", "expires id expires", 5, 0, false},
 	} {
 		l := lookup{"docs", spanner.AllKeys(), strings.Fields(c.columns), spanner.ReadOptions{Limit: c.limit, ExperimentalBorrowRows: true}}
 		want, err := lookup{table: "docs", keys: spanner.KeySetFromKeys(spanner.Key{1}, spanner.Key{3}), columns: l.columns}.answer(ctx, f.db.Client.Single())
@@ -70,7 +73,7 @@ func TestStreamCutAtEveryPosition(t *testing.T) {
 		for n := 0; !t.Failed(); n++ {
 			f.clock.Set(start)
 			jump := time.Duration(min(n, 1)) * day // before the first token, a retry is a new read
-			fired := f.failNth(spannertest.Script{Split: spannertest.Every(c.units)}, n, codes.Unavailable, jump,
+			fired := f.failNth(spannertest.Script{Split: spannertest.Every(c.units), RepeatTokens: c.repeat}, n, codes.Unavailable, jump,
 				func(p spannertest.Point) bool { return p.Stage == spannertest.Sending })
 			transactions[c.transaction](func(r keyReader) {
 				got, err := l.answer(ctx, r)
@@ -85,7 +88,7 @@ func TestStreamCutAtEveryPosition(t *testing.T) {
 	}
 }
 
-func TestStreamResumesAcrossASchemaChange(t *testing.T) {
+func TestStreamResumesAcrossSchemaChanges(t *testing.T) {
 	f := alternating(t, spanneremu.GoogleSQL)
 	f.cfg.Tables = nil
 	f.Client = f.connect()
@@ -97,8 +100,10 @@ func TestStreamResumesAcrossASchemaChange(t *testing.T) {
 		if err := f.db.UpdateDDL(t.Context(), `ALTER TABLE sessions DROP ROW DELETION POLICY`); err != nil {
 			return err
 		}
-		if err := f.Refresh(t.Context()); err != nil {
-			return err
+		for _, column := range numbered("c", 10) { // more changes than there are schemas kept
+			if err := errors.Join(f.db.UpdateDDL(t.Context(), `ALTER TABLE plain ADD COLUMN `+column+` INT64`), f.Refresh(t.Context())); err != nil {
+				return err
+			}
 		}
 		return spannertest.Retryable(codes.Unavailable)
 	}})

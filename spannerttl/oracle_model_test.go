@@ -29,6 +29,9 @@ var oracleDDL = []string{
 	`CREATE TABLE orders (id INT64 NOT NULL, account INT64, note STRING(MAX),
 		CONSTRAINT orders_cascade FOREIGN KEY (account) REFERENCES accounts (id) ON DELETE CASCADE) PRIMARY KEY (id)`,
 	`CREATE TABLE logs (id INT64 NOT NULL, note STRING(MAX), created TIMESTAMP) PRIMARY KEY (id), ROW DELETION POLICY (OLDER_THAN(created, INTERVAL 1 DAY))`,
+	`CREATE TABLE lines (id INT64 NOT NULL, seq INT64 NOT NULL, note STRING(MAX)) PRIMARY KEY (id, seq), INTERLEAVE IN PARENT logs ON DELETE CASCADE`,
+	`CREATE TABLE words (id INT64 NOT NULL, seq INT64 NOT NULL, tag INT64 NOT NULL, note STRING(MAX)) PRIMARY KEY (id, seq, tag),
+		INTERLEAVE IN PARENT lines ON DELETE CASCADE`,
 }
 
 type oracleTable struct {
@@ -48,6 +51,8 @@ var oracleTables = []*oracleTable{
 	{name: "orders", key: []string{"id"}, columns: []string{"account", "note"}},
 	{name: "tenants", key: []string{"id"}, columns: []string{"note"}},
 	{name: "logs", key: []string{"id"}, columns: []string{"note", "created"}},
+	{name: "lines", key: []string{"id", "seq"}, columns: []string{"note"}},
+	{name: "words", key: []string{"id", "seq", "tag"}, columns: []string{"note"}},
 }
 
 // A change is a mutation in a form that the model can read.

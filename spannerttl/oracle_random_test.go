@@ -38,7 +38,7 @@ func (d dice) value(column string) any {
 }
 
 func (d dice) table() *oracleTable {
-	return oracleTables[oneOf(d, 0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6)]
+	return oracleTables[oneOf(d, 0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8)]
 }
 
 func (d dice) change(m *model) change {
@@ -143,6 +143,15 @@ func (d dice) lookup() lookup {
 		l.keys = spanner.AllKeys()
 	}
 	return l
+}
+
+// lookupOf reads the row that a write is about to meet.
+func lookupOf(c change) lookup {
+	var key spanner.Key
+	for _, column := range c.table.key {
+		key = append(key, c.fields[column])
+	}
+	return lookup{table: c.table.name, keys: key, columns: c.table.all()}
 }
 
 type keyReader interface {

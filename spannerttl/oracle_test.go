@@ -150,7 +150,7 @@ func (o *oracle) commit() {
 	for _, c := range changes {
 		o.note("%s: %s %s %v %v", way, c.op, c.table.name, c.fields, c.ids)
 	}
-	err := o.send(ctx, way, mutationsOf(changes))
+	err := o.send(ctx, way, changes)
 	stamped, refusals := o.stamp(changes)
 	if len(refusals) > 0 {
 		// A group's status has no sentinel.
@@ -182,7 +182,8 @@ func outcome(err error, changes []change) codes.Code {
 	return codes.NotFound
 }
 
-func (o *oracle) send(ctx context.Context, way string, ms []*spanner.Mutation) (err error) {
+func (o *oracle) send(ctx context.Context, way string, changes []change) (err error) {
+	ms := mutationsOf(changes)
 	switch way {
 	case "Apply":
 		_, err = o.Apply(ctx, ms)
@@ -190,6 +191,9 @@ func (o *oracle) send(ctx context.Context, way string, ms []*spanner.Mutation) (
 		_, err = o.Apply(ctx, ms, spanner.ApplyAtLeastOnce())
 	case "BufferWrite":
 		l := o.lookup()
+		if c := oneOf(o.dice, changes...); c.op != "delete" && !o.oneIn(3) {
+			l = lookupOf(c)
+		}
 		_, err = o.ReadWriteTransaction(ctx, func(ctx context.Context, tx *spanner.ReadWriteTransaction) error {
 			if err := o.compare(ctx, tx, l); err != nil {
 				return err

@@ -2,7 +2,6 @@ package spannerttl_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -182,12 +181,24 @@ func TestLowLevelClient(t *testing.T) {
 
 	_, err = raw.Commit(ctx, &spannerpb.CommitRequest{Session: session.GetName(), Mutations: []*spannerpb.Mutation{{}}})
 	refused(t, err, expiry.ErrUnsupported, "kind of mutation")
+	tx, err := raw.BeginTransaction(ctx, &spannerpb.BeginTransactionRequest{
+		Session:     session.GetName(),
+		Options:     &spannerpb.TransactionOptions{Mode: &spannerpb.TransactionOptions_ReadWrite_{ReadWrite: new(spannerpb.TransactionOptions_ReadWrite)}},
+		MutationKey: &spannerpb.Mutation{Operation: &spannerpb.Mutation_Insert{Insert: &spannerpb.Mutation_Write{Table: "sessions"}}},
+	})
+	must(t, err)
+	_, err = raw.ExecuteSql(ctx, &spannerpb.ExecuteSqlRequest{
+		Session: session.GetName(), Sql: "SELECT 1", Transaction: &spannerpb.TransactionSelector{Selector: &spannerpb.TransactionSelector_Id{Id: tx.GetId()}},
+	})
+	refused(t, err, expiry.ErrUnsupported, "mutation key")
+	must(t, raw.Rollback(ctx, &spannerpb.RollbackRequest{Session: session.GetName(), TransactionId: tx.GetId()}))
+
 	conn := raw.Connection() //nolint:staticcheck // there is no other way to make a call that no client has
 	err = conn.Invoke(ctx, "/google.spanner.v1.Spanner/ReadEverything", session, session)
 	refused(t, err, expiry.ErrUnsupported, "ReadEverything")
 	failed(t, err, codes.FailedPrecondition)
-	_, err = conn.NewStream(ctx, &spannerpb.Spanner_ServiceDesc.Streams[0], "/google.spanner.v2.Spanner/StreamingRead")
-	if !errors.Is(err, expiry.ErrUnsupported) {
-		t.Errorf("an unknown stream: %v", err)
+	for _, method := range []string{"/google.spanner.v2.Spanner/StreamingRead", "/google.spanner.adapter.v1.Adapter/AdaptMessage"} {
+		_, err = conn.NewStream(ctx, &spannerpb.Spanner_ServiceDesc.Streams[0], method)
+		refused(t, err, expiry.ErrUnsupported, method)
 	}
 }

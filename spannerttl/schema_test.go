@@ -66,6 +66,9 @@ func TestProbe(t *testing.T) {
 	must(t, f.Probe(ctx, other))
 	check(t, "rows", f.rows(other.Single().Read(ctx, "sessions", spanner.AllKeys(), idColumn)), []string{"2", "4"})
 
+	_, err = spannerttl.NewClient(ctx, f.db.Name, f.cfg, f.Options()...)
+	refused(t, err, expiry.ErrUnsupported, "two Clients")
+
 	stranger, err := spanner.NewClient(ctx, spanneremu.New(t, spanneremu.GoogleSQL, sessionsDDL...).Name, f.Options()...)
 	must(t, err)
 	defer stranger.Close()

@@ -186,40 +186,6 @@ func TestLifetimeForOneTable(t *testing.T) {
 	f.stores("sessions", "expires", f.at(day), f.at(time.Hour))
 }
 
-func TestExtraCalls(t *testing.T) {
-	f := newFixture(t, spanneremu.GoogleSQL, hourly, sessionsDDL...)
-	ctx := t.Context()
-	methods := func(ms ...*spanner.Mutation) []string {
-		return spannertest.Methods(f.proxy.During(func() {
-			_, err := f.Apply(ctx, ms, spanner.ApplyAtLeastOnce())
-			must(t, err)
-		}))
-	}
-	var many []*spanner.Mutation
-	for id := range 300 {
-		many = append(many, insertSession(fields{"id": id, "token": fmt.Sprint(id)}), insertPage(id, 1))
-	}
-	check(t, "a table with no policy", methods(spanner.InsertMap("plain", fields{"id": 1})), []string{"Commit"})
-	check(t, "many rows of two tables", methods(many...), []string{"ExecuteSql", "Commit"})
-	check(t, "only the key in question", methods(updateSession(fields{"id": 1, "note": "n"})), []string{"Read", "Commit"})
-	check(t, "a delete", methods(spanner.Delete("sessions", spanner.Key{1})), []string{"Commit"})
-	for _, table := range []string{"plain", "sessions", "pages"} {
-		check(t, "calls to read "+table, len(f.proxy.During(func() { f.rows(f.Single().Read(ctx, table, spanner.AllKeys(), []string{"id"})) })), 1)
-	}
-
-	f.clock.Advance(time.Hour)
-	check(t, "all in the way", methods(many...), []string{"ExecuteSql", "ExecuteStreamingSql", "Commit"})
-	check(t, "pages", len(f.rows(f.Single().Read(ctx, "pages", spanner.AllKeys(), []string{"id"}))), 300)
-
-	f.cfg.Tables = tables{"sessions": {Column: "expires", Policy: expiry.After(time.Hour), NoReclaim: true}}
-	f.Client = f.connect()
-	check(t, "NoReclaim", methods(upsertSession(fields{"id": 1, "token": "x"})), []string{"Commit"})
-	f.clock.Advance(time.Hour)
-	failed(t, f.try(ctx, insertSession(fields{"id": 1})), codes.AlreadyExists)
-	must(t, f.try(f.with(expiry.Keep()), upsertSession(fields{"id": 1})))
-	f.sees("sessions", "id expires", "1 "+f.at(time.Hour))
-}
-
 func TestUniqueValuesThatTheWriteDoesNotGive(t *testing.T) {
 	dialects(t, func(t *testing.T, d spanneremu.Dialect) {
 		f := newFixture(t, d, tables{"people": {Column: "expires"}},

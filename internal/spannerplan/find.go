@@ -68,8 +68,8 @@ func (b *builder) holds(alias string, columns []*column, t *table, written []*co
 // indexed spells that the row under rowAlias has an entry in an index.
 func (b *builder) indexed(ix *spannerschema.Index) []string {
 	var terms []string
-	if ix.NullFiltered {
-		for _, part := range ix.Key {
+	for _, part := range ix.Key {
+		if part.NullFiltered {
 			terms = append(terms, b.column(rowAlias, part.Column)+" IS NOT NULL")
 		}
 	}

@@ -42,6 +42,11 @@ func (t topic) columns() (written []*column, target *table, matched []*column) {
 	return written, t.table, written
 }
 
+// ignoresNull reports whether a written row with a NULL in the columns meets no other.
+func (t topic) ignoresNull() bool {
+	return t.kind == parentRow && !t.link.Interleaved || t.kind == sameValue && t.index.NullFiltered
+}
+
 // A question is a topic as it applies to the rows of one Shape.
 type question struct {
 	topic
@@ -88,7 +93,8 @@ func (p *Planner) questions(s *Shape) []*question {
 			asOld.inputs = union(key.inputs, asOld.inputs)
 			s.queries = append(s.queries, s.question(old, asOld))
 		}
-		if t.kind != referrer && !asNew.fresh && (s.Op != Update || modifies && !asOld.keepsOld) {
+		leavesNull := slices.ContainsFunc(written, func(c *column) bool { return s.index(c) < 0 && c.Generated == "" && c.Default == "" })
+		if t.kind != referrer && !asNew.fresh && (!leavesNull || !t.ignoresNull()) && (s.Op != Update || modifies && !asOld.keepsOld) {
 			s.queries = append(s.queries, s.question(t, asNew))
 		}
 	}
@@ -136,8 +142,7 @@ func (q *question) pick(row tuple, slab *tuple) tuple {
 
 // skips reports whether a NULL among the values settles that no row matches.
 func (q *question) skips(values tuple) bool {
-	ignoresNull := q.kind == parentRow && !q.link.Interleaved || q.kind == sameValue && q.index.NullFiltered
-	return ignoresNull && q.given && slices.ContainsFunc(values, isNull)
+	return q.ignoresNull() && q.given && slices.ContainsFunc(values, isNull)
 }
 
 // A search puts one question for many rows, or else looks for what blocks deletes.

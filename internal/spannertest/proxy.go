@@ -43,6 +43,9 @@ type Proxy struct {
 type Script struct {
 	// Split cuts a result into messages. If it is nil, the result is one message.
 	Split Splitter
+	// RepeatTokens gives only every third message a new resume token. The others
+	// repeat the last one.
+	RepeatTokens bool
 	// Fail is asked at each Point, from many goroutines. An error ends the call.
 	// With Aborted, the transaction is rolled back; one that has committed goes on.
 	Fail func(Point) error

@@ -139,7 +139,9 @@ func (p *Proxy) keep(req rowRequest, set *spannerpb.ResultSet) *recording {
 		r.id = set.GetMetadata().GetTransaction().GetId()
 	}
 	for i, m := range r.messages {
-		m.ResumeToken = fmt.Appendf(nil, tokenFormat, r.serial, i+1)
+		if m.ResumeToken = fmt.Appendf(nil, tokenFormat, r.serial, i+1); p.script.RepeatTokens && i%3 > 0 {
+			m.ResumeToken = r.messages[i-1].GetResumeToken()
+		}
 	}
 	r.messages[0].Metadata, r.messages[0].PrecommitToken = set.GetMetadata(), set.GetPrecommitToken()
 	r.messages[len(r.messages)-1].Stats = set.GetStats()
