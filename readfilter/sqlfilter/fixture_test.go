@@ -74,7 +74,7 @@ func (d dialect) schema() sqlfilter.Schema {
 				Parents: []sqlfilter.Parent{{Table: "posts", Columns: []string{"id", "post"}, References: []string{"id", "post"}, Cascade: true, Interleaved: true}},
 			},
 			{Name: "likes", Key: byID, Columns: columns{id, number("fan"), expires}, Expiry: "expires", Parents: cascade("users", "fan")},
-			{Name: "docs", Key: byID, Columns: columns{id, text("body"), words, expires}, Expiry: "expires"},
+			{Name: "docs", Synonyms: []string{"a_name_of_sixty_three_bytes_which_is_all_that_postgresql_reads_"}, Key: byID, Columns: columns{id, text("body"), words, expires}, Expiry: "expires"},
 			{Name: "events", Key: []string{"shard", "id"}, Columns: columns{id, expires, shard}, Expiry: "expires", Shift: expiry.Shift(48 * time.Hour)},
 			{Name: "tokens", Key: byID, Columns: columns{token, number("n"), expires}, Expiry: "expires", Stamped: true},
 			{Name: "blind", Key: byID, Columns: columns{id, expires}, Expiry: "expires", Stamped: true, NoReclaim: true},

@@ -1,6 +1,7 @@
 package sqlfilter
 
 import (
+	"strings"
 	"time"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -128,17 +129,30 @@ func (s *stamping) timeOf(v value) (time.Time, bool) {
 	if !ok || text == "" {
 		return time.Time{}, ok
 	}
-	for _, layout := range timeLayouts {
+	return parseTime(text)
+}
+
+// parseTime reads the usual spellings of a time. For one with no zone, which is in
+// the database's own, it returns the latest instant that it could mean.
+func parseTime(text string) (time.Time, bool) {
+	if len(text) > len(time.DateOnly) && text[len(time.DateOnly)] == ' ' {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04:05Z07"} {
 		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	for _, layout := range [...]string{"2006-01-02T15:04:05", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			if !t.IsZero() {
+				t = t.Add(12 * time.Hour)
+			}
 			return t, true
 		}
 	}
 	return time.Time{}, false
 }
-
-// timeLayouts are the usual spellings of a time that name its zone. What any other
-// means depends on the database's default zone, so it is left to Spanner.
-var timeLayouts = [...]string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05Z07", "2006-01-02T15:04:05Z07"}
 
 // gives reports whether v may give a time. The literal NULL does: it means never.
 func (s *stamping) gives(v value) bool {

@@ -8,7 +8,18 @@ import (
 )
 
 // Scan is not PostgreSQL's scanner, which stops at the first error.
-func (dialect) Scan(sql string) syntax.Tokens { return syntax.Scan(sql, special) }
+func (dialect) Scan(sql string) syntax.Tokens {
+	tokens := syntax.Scan(sql, special)
+	for i, t := range tokens {
+		if t.IsName() && len(t.Value) > maxName {
+			tokens[i].Value = t.Value[:maxName]
+		}
+	}
+	return tokens
+}
+
+// maxName is how many bytes of a name count. The rest are ignored.
+const maxName = 63
 
 func special(s string) (syntax.Token, int) {
 	switch c := s[0]; {
