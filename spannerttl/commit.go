@@ -26,8 +26,12 @@ func (c *call) commit(req *spannerpb.CommitRequest, reply *spannerpb.CommitRespo
 	if err == nil {
 		err = c.sendCommit(req, plan, reply, own)
 	}
-	if id := c.selector.GetId(); own && len(token) > 0 && id != nil && status.Code(err) == codes.Aborted {
+	switch id := c.selector.GetId(); {
+	case err == nil || !own || id == nil:
+	case status.Code(err) == codes.Aborted && len(token) > 0:
 		c.m.aborts.remember(&token[0], new(id))
+	case c.ctx.Err() != nil:
+		c.release() // the commit may never have left, and the probe holds locks
 	}
 	return err
 }

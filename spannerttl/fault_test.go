@@ -180,6 +180,32 @@ func TestRetriesKeepTheirInstant(t *testing.T) {
 	}
 }
 
+// TestCancelledApplyFreesItsLocks has a server that answers neither the commit nor the rollback.
+func TestCancelledApplyFreesItsLocks(t *testing.T) {
+	f := newFixture(t, spanneremu.GoogleSQL, hourly, sessionsDDL...)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	rolledBack := make(chan struct{})
+	f.proxy.Run(spannertest.Script{Fail: func(p spannertest.Point) error {
+		switch p.Method {
+		case "Commit":
+			cancel()
+		case "Rollback":
+			close(rolledBack)
+		default:
+			return nil
+		}
+		<-t.Context().Done()
+		return t.Context().Err()
+	}})
+	failed(t, f.try(ctx, insertSession(fields{"id": 1})), codes.Canceled)
+	select {
+	case <-rolledBack:
+	case <-time.After(time.Minute):
+		t.Error("the transaction was not rolled back")
+	}
+}
+
 func TestBatchWrite(t *testing.T) {
 	f := newFixture(t, spanneremu.GoogleSQL, perCustomer, sessionsDDL...)
 	groups := []*spanner.MutationGroup{

@@ -52,13 +52,21 @@ func (c *call) rollback(req *spannerpb.RollbackRequest, reply *emptypb.Empty) er
 const releaseTimeout = 5 * time.Second
 
 // release rolls the call's transaction back, if it has begun. A failure only
-// means that Spanner frees the locks later.
+// means that Spanner frees the locks later. It waits no longer than the caller will.
 func (c *call) release() {
 	c.began = nil
-	if id := c.selector.GetId(); id != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), releaseTimeout)
-		defer cancel()
-		_ = c.conn.inject(ctx, spannerpb.Spanner_Rollback_FullMethodName, &spannerpb.RollbackRequest{Session: c.session, TransactionId: id}, new(emptypb.Empty))
+	req := &spannerpb.RollbackRequest{Session: c.session, TransactionId: c.selector.GetId()}
+	if req.GetTransactionId() == nil {
+		return
+	}
+	ctx, done := context.WithTimeout(context.WithoutCancel(c.ctx), releaseTimeout)
+	go func(conn conn) {
+		defer done()
+		_ = conn.inject(ctx, spannerpb.Spanner_Rollback_FullMethodName, req, new(emptypb.Empty))
+	}(c.conn)
+	select {
+	case <-ctx.Done():
+	case <-c.ctx.Done():
 	}
 }
 
