@@ -87,8 +87,8 @@ func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, req *spannerp
 		return st, nil, err
 	}
 	b := sqlBatch{call: c}
-	if err := b.reclaim(run); err != nil || len(b.pending) == 0 {
-		return st, nil, err
+	if b.reclaim(run); len(b.pending) == 0 {
+		return st, nil, nil
 	}
 	// A batch returns no rows or statistics, and takes no options for the optimizer.
 	options := req.GetQueryOptions()

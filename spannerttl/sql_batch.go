@@ -3,7 +3,6 @@ package spannerttl
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/grpc/codes"
@@ -12,7 +11,6 @@ import (
 	"github.com/cloudttl/cloudttl/internal/refusal"
 	"github.com/cloudttl/cloudttl/internal/spannerplan"
 	"github.com/cloudttl/cloudttl/internal/telemetry"
-	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 )
 
 // An sqlBatch runs the caller's statements, and the reclaims before each, in as
@@ -21,13 +19,16 @@ type sqlBatch struct {
 	call    *call
 	pending []sqlStep
 	answer  *spannerpb.ExecuteBatchDmlResponse // to the caller; nil until a step has run
+
+	last  *sqlRun    // the latest that was added
+	lists []*keyList // that are pending, by their place in its plan
 }
 
 // An sqlStep is a statement of the caller's or, where run is set, a reclaim for one.
 type sqlStep struct {
 	spannerplan.Statement
-	run     *sqlRun
-	reclaim sqlfilter.Reclaim
+	run   *sqlRun
+	table string // that the reclaim deletes from
 }
 
 func batchStatements(steps []sqlStep) []*spannerpb.ExecuteBatchDmlRequest_Statement {
@@ -68,14 +69,20 @@ func (c *call) rewriteBatchDML(req *spannerpb.ExecuteBatchDmlRequest) (*spannerp
 func (b *sqlBatch) add(statements []*spannerpb.ExecuteBatchDmlRequest_Statement) error {
 	for _, s := range statements {
 		st, w, err := b.call.guard(spannerplan.Statement{SQL: s.GetSql(), Params: s.GetParams(), Types: s.GetParamTypes()}, false)
-		if err == nil && w != nil {
-			run := &sqlRun{call: b.call, write: w, Statement: st, ask: b.query}
-			if st, err = run.stamp(run); err == nil {
-				err = b.reclaim(run)
-			}
-		}
 		if err != nil {
 			return err
+		}
+		if w == nil {
+			b.lists = nil // the statement could make a row expire
+		} else {
+			run := &sqlRun{call: b.call, write: w, Statement: st, ask: b.query}
+			if b.last != nil && b.last.write == w {
+				run.stamper = b.last.stamper
+			}
+			if st, err = run.stamp(run); err != nil {
+				return err
+			}
+			b.reclaim(run)
 		}
 		b.pending = append(b.pending, sqlStep{Statement: st})
 	}
@@ -107,9 +114,12 @@ func (b *sqlBatch) query(table string, op telemetry.Op, st spannerplan.Statement
 
 // flush runs the pending steps.
 func (b *sqlBatch) flush() error {
-	for len(b.pending) > 0 {
-		steps := b.pending
-		b.pending = nil
+	rest, err := b.call.needed(b.pending)
+	if b.pending, b.lists = nil, nil; err != nil {
+		return err
+	}
+	for len(rest) > 0 {
+		steps := rest
 		reply, err := b.call.update(b.call.table, telemetry.Reclaim, batchStatements(steps)...)
 		if err != nil {
 			return err
@@ -138,12 +148,12 @@ func (b *sqlBatch) flush() error {
 			return errBatchEnded
 		}
 		// The statement's other reclaims go the same way.
-		rest := steps[done:]
-		n := slices.IndexFunc(append(rest, sqlStep{}), func(s sqlStep) bool { return s.run != rest[0].run })
+		rest = steps[done:]
+		n := reclaimsOf(rest)
 		if err := b.call.reclaimAfter(failure, rest[:n]); err != nil {
 			return err
 		}
-		b.pending = rest[n:]
+		rest = rest[n:]
 	}
 	return nil
 }

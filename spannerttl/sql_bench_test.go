@@ -3,6 +3,7 @@ package spannerttl_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,8 +15,9 @@ import (
 
 // The conditions that people write by hand.
 const (
-	sqlLive    = ` AND (d.expires IS NULL OR d.expires > CURRENT_TIMESTAMP())`
-	sqlExpired = ` AND expires <= CURRENT_TIMESTAMP()`
+	sqlLive      = ` AND (d.expires IS NULL OR d.expires > CURRENT_TIMESTAMP())`
+	sqlLiveAtNow = ` AND (d.expires IS NULL OR d.expires > @now)`
+	sqlExpired   = ` AND expires <= CURRENT_TIMESTAMP()`
 )
 
 func BenchmarkQuery(b *testing.B) {
@@ -26,6 +28,7 @@ func BenchmarkQuery(b *testing.B) {
 		crowded           bool
 	}{
 		{"point", point, point + sqlLive, 1, false},
+		{"point, time bound by hand", point, point + sqlLiveAtNow, 1, false},
 		{"point, many goroutines", point, point + sqlLive, 1, true},
 		{"10000 rows", point, point + sqlLive, 10_000, false},
 		{"grandchild", child, child + ` AND EXISTS (SELECT 1 FROM level1 d WHERE d.id1 = c.id1` + sqlLive + `)`, 1, false},
@@ -34,11 +37,15 @@ func BenchmarkQuery(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			s := newStubbed(b, stampedHourly("docs"), canned{rows: c.rows, body: strings.Repeat("x", 100), queried: []string{"id", "body"}}.answer())
 			query := func(client *spanner.Client, sql string) func() error {
+				bindsNow := strings.Contains(sql, "@now")
 				job := func() error {
+					st := spanner.Statement{SQL: sql, Params: fields{"id": 7}}
+					if bindsNow {
+						st.Params["now"] = time.Now()
+					}
 					var id int64
 					var body string
-					return client.Single().Query(b.Context(), spanner.Statement{SQL: sql, Params: fields{"id": 7}}).
-						Do(func(r *spanner.Row) error { return r.Columns(&id, &body) })
+					return client.Single().Query(b.Context(), st).Do(func(r *spanner.Row) error { return r.Columns(&id, &body) })
 				}
 				if c.crowded {
 					return crowd(job)
@@ -62,16 +69,31 @@ func sqlInsert(rows int, body string, byHand bool) func() []spanner.Statement {
 		values[i] = fmt.Sprintf("(@%s, @%s%s)", ids[i], bodies[i], stamp)
 	}
 	sql := "INSERT INTO docs (" + columns + ") VALUES " + strings.Join(values, ", ")
+	id := 0
 	return func() []spanner.Statement {
 		insert, keys := spanner.NewStatement(sql), make([]int64, rows)
 		for i := range keys {
-			keys[i], insert.Params[ids[i]], insert.Params[bodies[i]] = int64(i), i, body
+			id++
+			keys[i], insert.Params[ids[i]], insert.Params[bodies[i]] = int64(id), id, body
 		}
 		if !byHand {
 			return []spanner.Statement{insert}
 		}
 		insert.Params["expires"] = time.Now().Add(time.Hour)
 		return []spanner.Statement{{SQL: `DELETE FROM docs WHERE id IN UNNEST(@keys)` + sqlExpired, Params: fields{"keys": keys}}, insert}
+	}
+}
+
+// oneDelete merges the deletes of a batch of inserts by hand.
+func oneDelete(batch func() []spanner.Statement) func() []spanner.Statement {
+	return func() []spanner.Statement {
+		pairs := batch()
+		merged, keys := pairs[:1:1], []int64{}
+		for pair := range slices.Chunk(pairs, 2) {
+			merged, keys = append(merged, pair[1]), append(keys, pair[0].Params["keys"].([]int64)...)
+		}
+		merged[0].Params["keys"] = keys
+		return merged
 	}
 }
 
@@ -91,6 +113,13 @@ func BenchmarkDML(b *testing.B) {
 			return all
 		}
 	}
+	bound := func(w work) work { // as one must, for a transaction's statements to agree
+		return func() []spanner.Statement {
+			statements := w()
+			statements[0].Params["now"] = time.Now()
+			return statements
+		}
+	}
 	short, long := strings.Repeat("x", 100), strings.Repeat("x", 1<<20)
 	for _, c := range []struct {
 		name         string
@@ -101,7 +130,8 @@ func BenchmarkDML(b *testing.B) {
 		{"insert 400 rows", sqlInsert(400, short, false), sqlInsert(400, short, true)},
 		{"insert 1 MB", sqlInsert(1, long, false), sqlInsert(1, long, true)},
 		{"batch of 100 updates", hundred(update("")), hundred(update(sqlLive))},
-		{"batch of 100 inserts", hundred(sqlInsert(1, short, false)), hundred(sqlInsert(1, short, true))},
+		{"batch of 100 updates, time bound by hand", hundred(update("")), hundred(bound(update(sqlLiveAtNow)))},
+		{"batch of 100 inserts", hundred(sqlInsert(1, short, false)), oneDelete(hundred(sqlInsert(1, short, true)))},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := newStubbed(b, stampedHourly("docs"), nil)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/spanner"
+	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/grpc/codes"
 
 	"github.com/cloudttl/cloudttl/emulatortest/spanneremu"
@@ -117,6 +118,35 @@ func TestBatchDML(t *testing.T) {
 			return nil
 		}))
 		f.sees("users", "id n expires", "1 0 NULL", "2 0 "+f.at(time.Minute), "3 0 "+f.at(time.Minute))
+	})
+}
+
+func TestBatchOfOneStatement(t *testing.T) {
+	eachSQLFixture(t, func(t *testing.T, f *fixture) {
+		batch := func(sql string, rows ...[]any) (steps int) {
+			statements := make([]spanner.Statement, len(rows))
+			for i, args := range rows {
+				statements[i] = f.sql(sql, args...)
+			}
+			for _, call := range f.proxy.During(func() {
+				must(t, f.transact(t.Context(), func(ctx context.Context, tx *spanner.ReadWriteTransaction) error {
+					counts, err := tx.BatchUpdate(ctx, statements)
+					check(t, "counts", counts, slices.Repeat([]int64{1}, len(rows)))
+					return err
+				}))
+			}) {
+				req, _ := call.Request.(*spannerpb.ExecuteBatchDmlRequest)
+				steps += len(req.GetStatements())
+			}
+			return steps
+		}
+		steps := batch(`INSERT INTO users (id, org, email) VALUES (@p1, 'brief', @p2)`, []any{3, "c"}, []any{4, spanner.NullString{}}, []any{1, "a"})
+		check(t, "three inserts, and one reclaim for each index", steps, 5)
+		f.sees("users", "id n", "1 NULL", "2 20", "3 NULL", "4 NULL")
+
+		// The table is not stamped, so the first row can be born expired.
+		batch(`INSERT INTO coupons (id, rev, expires) VALUES (@p1, @p2, @p3)`, []any{1, 1, f.clock.Now()}, []any{1, 2, spanner.NullTime{}})
+		f.stores("coupons", "id rev", "1 2")
 	})
 }
 

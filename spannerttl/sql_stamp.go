@@ -32,20 +32,39 @@ func (r *sqlRun) with(sql string) spannerplan.Statement {
 	return st
 }
 
-// reclaiming returns a reclaim's statement. It has only the parameters that it
-// uses, since the others may be large.
-func (r *sqlRun) reclaiming(reclaim sqlfilter.Reclaim) spannerplan.Statement {
-	values, types := make(map[string]*structpb.Value, len(reclaim.Params)), make(map[string]*spannerpb.Type, len(reclaim.Params))
-	for _, key := range reclaim.Params {
-		v, ok := r.Params.GetFields()[key]
-		if !ok { // it is bound in another case, or not at all
-			return r.with(reclaim.Delete)
-		}
-		if values[key] = v; r.Types[key] != nil {
-			types[key] = r.Types[key]
+// using is with for a statement that needs only some parameters. The others may be large.
+func (r *sqlRun) using(sql string, keys ...string) spannerplan.Statement {
+	values, types := make(map[string]*structpb.Value, len(keys)), make(map[string]*spannerpb.Type, len(keys))
+	for _, key := range keys {
+		if v, t := r.param(key); v != nil {
+			if values[key] = v; t != nil {
+				types[key] = t
+			}
 		}
 	}
-	return spannerplan.Statement{SQL: reclaim.Delete, Params: &structpb.Struct{Fields: values}, Types: types}
+	return spannerplan.Statement{SQL: sql, Params: &structpb.Struct{Fields: values}, Types: types}
+}
+
+// param returns a parameter's value and type. Either may be nil.
+func (r *sqlRun) param(key string) (*structpb.Value, *spannerpb.Type) {
+	values := r.Params.GetFields()
+	if values[key] == nil { // GoogleSQL ignores the case of a parameter's name
+		for name := range values {
+			if strings.EqualFold(name, key) {
+				return values[name], r.Types[name]
+			}
+		}
+	}
+	return values[key], r.Types[key]
+}
+
+// isText reports whether v is NULL or travels as text, as integers and times do.
+func isText(v *structpb.Value) bool {
+	switch v.GetKind().(type) {
+	case *structpb.Value_StringValue, *structpb.Value_NullValue:
+		return true
+	}
+	return false
 }
 
 // stamp returns the statement to send.
@@ -54,7 +73,9 @@ func (r *sqlRun) stamp(x sqlfilter.Execution) (spannerplan.Statement, error) {
 	if !r.write.Stamps() {
 		return r.Statement, nil
 	}
-	r.stamper = r.call.stamper(r.schema.Table(r.write.Table))
+	if r.stamper == nil {
+		r.stamper = r.call.stamper(r.schema.Table(r.write.Table))
+	}
 	sql, bindings, err := r.write.Stamp(x)
 	for _, b := range bindings { // guard gave the run maps of its own
 		r.Params.Fields[b.Key], r.Types[b.Key] = bound(b)
@@ -77,19 +98,8 @@ func bound(b sqlfilter.Binding) (*structpb.Value, *spannerpb.Type) {
 }
 
 func (r *sqlRun) Param(key string) (string, bool) {
-	v, ok := r.Params.GetFields()[key]
-	if !ok { // GoogleSQL ignores the case of a parameter's name
-		for name, other := range r.Params.GetFields() {
-			if strings.EqualFold(name, key) {
-				v, ok = other, true
-			}
-		}
-	}
-	switch v.GetKind().(type) {
-	case *structpb.Value_StringValue, *structpb.Value_NullValue:
-		return v.GetStringValue(), ok
-	}
-	return "", false
+	v, _ := r.param(key)
+	return v.GetStringValue(), isText(v)
 }
 
 func (r *sqlRun) Query(sql string) ([][]string, error) {

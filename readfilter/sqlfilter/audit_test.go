@@ -86,7 +86,11 @@ func audit(d dialect, s sqlfilter.Schema, f *sqlfilter.Filter, sql string) error
 	sent := []string{p.SQL}
 	if w := p.Write; w != nil {
 		for _, r := range w.Reclaims {
-			if err := a.reclaim(r); err != nil {
+			err := a.reclaim(r.Table, r.Delete)
+			if r.List != nil {
+				err = errors.Join(err, a.reclaim(r.Table, r.List.Delete))
+			}
+			if err != nil {
 				return fmt.Errorf("%w in: %s", err, r.Delete)
 			}
 		}
@@ -212,12 +216,12 @@ func like(text, pattern string) bool {
 }
 
 // reclaim checks that a reclaim's last term lets only expired rows go.
-func (a *auditor) reclaim(r sqlfilter.Reclaim) error {
-	read, err := a.read(r.Delete)
+func (a *auditor) reclaim(table, sql string) error {
+	read, err := a.read(sql)
 	if err != nil {
 		return err
 	}
-	t, terms := a.tables[strings.ToLower(r.Table)], read.clauses[0].where
+	t, terms := a.tables[strings.ToLower(table)], read.clauses[0].where
 	last := normal(terms[len(terms)-1])
 	own := "cloudttl_row." + strings.ToLower(t.Expiry) + " <= " + a.cutoff(t)
 	if t.Expiry != "" && strings.Contains(last, own) || t.Expiry == "" && like(last, "exists\x00cloudttl_parent1.expires <= now") {

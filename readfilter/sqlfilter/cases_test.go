@@ -64,6 +64,9 @@ func describe(t *testing.T, out *strings.Builder, f *sqlfilter.Filter, c *datadr
 		}
 		for _, r := range w.Reclaims {
 			fmt.Fprintln(out, "first:", r.Delete)
+			if r.List != nil {
+				fmt.Fprintf(out, "   or: %s -- %s = %v\n", r.List.Delete, r.List.Key, r.List.Params)
+			}
 		}
 	}
 	if sql == c.Input {

@@ -25,6 +25,9 @@ func (es *edits) insert(at int, text string) { es.replace(syntax.Span{Start: at,
 
 // apply returns a span of sql with the edits, which all lie within it.
 func (es edits) apply(sql string, within syntax.Span) string {
+	if len(es) == 0 {
+		return within.Of(sql)
+	}
 	slices.SortStableFunc(es, func(a, b edit) int { return cmp.Or(a.Start-b.Start, a.End-b.End) })
 	size := within.End - within.Start
 	for _, e := range es {

@@ -17,11 +17,22 @@ type Reclaim struct {
 	// the parameters that it uses, as it spells them.
 	Delete string
 	Params []string
+	// List, if it is set, may run in place of Delete.
+	List *KeyList
 }
 
-// Exists returns an expression that is true if there are any.
-func (r Reclaim) Exists() string {
-	return "EXISTS (SELECT 1" + strings.TrimPrefix(r.Delete, "DELETE") + ")"
+// A KeyList is a [Reclaim] by one column whose values are all parameters. Its text
+// is the same for any number of them, so it can serve many statements at once.
+type KeyList struct {
+	// Delete takes the time under [Write.NowKey] and, under Key, an array of the
+	// values of Params. Its elements have the type of Column.
+	Delete, Key, Column string
+	Params              []string
+}
+
+// Exists turns a reclaim's Delete into an expression that is true if it has rows to delete.
+func Exists(deleteSQL string) string {
+	return "EXISTS (SELECT 1" + strings.TrimPrefix(deleteSQL, "DELETE") + ")"
 }
 
 // planReclaims finds the constraints on which the write could meet an expired row.
@@ -54,8 +65,12 @@ func (w *Write) planReclaims() error {
 			return refusal.Errorf("%w: the upsert into %s has a key that is random or read from the clock, so it could bring back an expired row; bind the key as a parameter",
 				expiry.ErrUnsupported, t.Name)
 		}
+		before := len(w.Reclaims)
 		if err := w.reclaim(c.table, w.meets(c.table, c.stored, keys, w.from, c.nulls)); err != nil {
 			return err
+		}
+		if len(w.Reclaims) > before && len(c.stored) == 1 {
+			w.Reclaims[before].List = w.keyList(c.table, c.table.column(c.stored[0]), keys, c.nulls)
 		}
 	}
 	if w.verb == syntax.Update {
@@ -131,15 +146,38 @@ func (w *Write) rowsOf(t *table, where string) string {
 	return QuoteName(w.dialect, t.Name) + " AS " + rowAlias + " WHERE " + where
 }
 
+func (w *Write) deleteExpired(t *table, where string) (string, error) {
+	c, err := w.filter.condition(t, rowAlias, w.now, nil)
+	return "DELETE FROM " + w.rowsOf(t, where+" AND "+c.expired()), err
+}
+
+// keyList returns the list for the latest reclaim, or nil unless each key is a parameter.
+func (w *Write) keyList(t *table, c *Column, keys []row, nulls bool) *KeyList {
+	l := &KeyList{Column: c.Name}
+	for _, key := range keys {
+		if key[0].kind != parameter {
+			return nil
+		}
+		l.Params = append(l.Params, key[0].data)
+	}
+	var array string
+	array, l.Key = w.dialect.Param(w.lastParam + len(w.Reclaims))
+	where := w.dialect.In(w.columnOf(rowAlias, c.Name), array)
+	if nulls && !c.NotNull {
+		where = "(" + where + " OR " + w.columnOf(rowAlias, c.Name) + " IS NULL)"
+	}
+	l.Delete, _ = w.deleteExpired(t, where) // the reclaim had the same error, or none
+	return l
+}
+
 // reclaim adds a Reclaim for the expired rows of t that meet a condition, if there is one.
 func (w *Write) reclaim(t *table, where string) error {
 	if where == "" {
 		return nil
 	}
-	c, err := w.filter.condition(t, rowAlias, w.now, nil)
-	sql := "DELETE FROM " + w.rowsOf(t, where+" AND "+c.expired())
+	sql, err := w.deleteExpired(t, where)
 	if err == nil && !slices.ContainsFunc(w.Reclaims, func(r Reclaim) bool { return r.Delete == sql }) {
-		w.Reclaims = append(w.Reclaims, Reclaim{t.Name, sql, paramsOf(w.dialect.Scan(sql))})
+		w.Reclaims = append(w.Reclaims, Reclaim{Table: t.Name, Delete: sql, Params: paramsOf(w.dialect.Scan(sql))})
 	}
 	return err
 }

@@ -33,8 +33,14 @@ func stubbed(b *testing.B, rows int) (ours, bare *sql.DB) {
 	values := slices.Repeat([]*structpb.Value{structpb.NewStringValue("7"), structpb.NewStringValue(strings.Repeat("x", 100))}, rows)
 	fields := []*spannerpb.StructType_Field{spannertest.Field("id", spannerpb.TypeCode_INT64), spannertest.Field("token", spannerpb.TypeCode_STRING)}
 	stub := spannertest.NewStub(b, schematest.FromDDL(b, ddl[spanneremu.GoogleSQL][0]), func(req proto.Message) spannertest.Result {
-		if query, _ := req.(*spannerpb.ExecuteSqlRequest); strings.HasPrefix(query.GetSql(), "SELECT id") {
+		switch query, _ := req.(*spannerpb.ExecuteSqlRequest); {
+		case strings.HasPrefix(query.GetSql(), "SELECT id"):
 			return spannertest.Result{Fields: fields, Values: spannertest.Messages(values)}
+		case strings.Contains(query.GetSql(), "database_options"):
+			return spannertest.Result{
+				Fields: slices.Repeat(fields[1:], 2),
+				Values: spannertest.Messages([]*structpb.Value{structpb.NewStringValue("database_dialect"), structpb.NewStringValue("GOOGLE_STANDARD_SQL")}),
+			}
 		}
 		return spannertest.Result{}
 	})

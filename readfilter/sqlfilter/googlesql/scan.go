@@ -20,7 +20,7 @@ func special(s string) (syntax.Token, int) {
 	}
 	switch s[0] {
 	case '#', '-', '/':
-		return syntax.Token{Kind: syntax.None}, commentLength(s)
+		return comment(s)
 	case '@':
 		if n := syntax.WordLength(s[1:]); n > 0 {
 			return syntax.Token{Kind: syntax.Param, Value: s[1 : 1+n]}, 1 + n
@@ -37,17 +37,17 @@ func special(s string) (syntax.Token, int) {
 	return syntax.Token{}, 0
 }
 
-func commentLength(s string) int {
+func comment(s string) (syntax.Token, int) {
 	switch {
 	case s[0] == '#', strings.HasPrefix(s, "--"):
-		return syntax.LineLength(s)
+		return syntax.Token{Kind: syntax.None}, syntax.LineLength(s)
 	case !strings.HasPrefix(s, "/*"):
-		return 0
+		return syntax.Token{}, 0
 	}
 	if end := strings.Index(s[2:], "*/"); end >= 0 {
-		return end + 4
+		return syntax.Token{Kind: syntax.None}, end + 4
 	}
-	return len(s)
+	return syntax.Token{Kind: syntax.String, Opaque: true}, len(s) // the parser will refuse it
 }
 
 // quoted scans a literal or identifier whose quote follows a prefix of that length.
