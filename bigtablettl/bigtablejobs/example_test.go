@@ -27,9 +27,9 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer bt.Close()
-	for _, age := range []time.Duration{1, 10, 100} {
+	for _, age := range []int{1, 10, 100} {
 		m := bigtable.NewMutation()
-		m.Set("event", "url", bigtable.Time(clock.Now().Add(-age*day)), []byte("/home"))
+		m.Set("event", "url", bigtable.Time(clock.Now().AddDate(0, 0, -age)), []byte("/home"))
 		if err := bt.Table.Apply(ctx, fmt.Sprintf("acme#%d", age), m); err != nil {
 			log.Fatal(err)
 		}

@@ -34,7 +34,7 @@ var (
 	offset = bigtablettl.Family{Strategy: bigtablettl.Offset, MaxAge: 30 * day, Versions: bigtablettl.KeepLatest, Sidecar: true}
 )
 
-func days(n time.Duration) expiry.Lifetime { return expiry.After(n * day) }
+func days(n int) expiry.Lifetime { return expiry.After(time.Duration(n) * day) }
 
 // eachKind runs a test for each kind of family that records write times.
 func eachKind(t *testing.T, test func(*testing.T, bigtablettl.Family)) {

@@ -43,8 +43,8 @@ func TestRivalsWinOverRetime(t *testing.T) {
 	eachKind(t, func(t *testing.T, family bigtablettl.Family) {
 		for name, rival := range rivals {
 			for _, size := range []int{8, 30_000} {
-				for _, lifetime := range []time.Duration{7, 90} {
-					t.Run(fmt.Sprint(name, " ", size, " ", int(lifetime)), func(t *testing.T) {
+				for _, lifetime := range []int{7, 90} {
+					t.Run(fmt.Sprint(name, " ", size, " ", lifetime), func(t *testing.T) {
 						f := newFixture(t, family)
 						f.write(key, strings.Repeat("x", size))
 						f.setPolicy(lifetimes{"acme": days(lifetime)})
@@ -151,7 +151,7 @@ func TestJobsLoseNoIncrement(t *testing.T) {
 	}
 	done := make(chan struct{})
 	go func() { wg.Wait(); close(done) }()
-	for round, writing := time.Duration(0), true; writing; round++ {
+	for round, writing := 0, true; writing; round++ {
 		select {
 		case <-done:
 			writing = false

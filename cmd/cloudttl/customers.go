@@ -36,15 +36,15 @@ func (a *app) tablesOfCustomer(file *config.File, tables []string, customer stri
 	return tables, nil
 }
 
-// onlyHolds returns file without the customers who are not under hold. That is all
-// the same to purge, but where it leaves none, data that names no customer is known
-// not to be held.
+// onlyHolds returns file without the customers who are as held or as free as the
+// default. That is all the same to purge, but where it leaves none, purge can judge
+// data that names no customer.
 func onlyHolds(file *config.File) *config.File {
 	held := *file
 	held.Policies = maps.Clone(file.Policies)
 	for name, policy := range held.Policies {
 		policy.Customers = maps.Clone(policy.Customers)
-		maps.DeleteFunc(policy.Customers, func(_ string, l expiry.Lifetime) bool { return !l.IsHold() })
+		maps.DeleteFunc(policy.Customers, func(_ string, l expiry.Lifetime) bool { return l.IsHold() == policy.Default.IsHold() })
 		held.Policies[name] = policy
 	}
 	return &held

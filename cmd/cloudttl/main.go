@@ -14,7 +14,13 @@ import (
 	"syscall"
 )
 
+// ballast spaces out garbage collections, which on a scan's small heap would take
+// a fifth of its time. It is never touched. A higher GOGC would instead multiply
+// the memory of a scan of wide rows.
+var ballast []byte //nolint:unused // it has only to stay reachable
+
 func main() {
+	ballast = make([]byte, 32<<20)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))

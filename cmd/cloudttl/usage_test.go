@@ -144,6 +144,15 @@ func TestPurgeOfDataThatNamesNoCustomer(t *testing.T) {
 	})
 }
 
+func TestPurgeOfAnExceptionToAHold(t *testing.T) {
+	w := newWorld(t, startBigtable)
+	w.start("acme: 1d")
+	w.write(31*day, "acme#1", "other#1")
+	w.edit("default: 30d", "default: hold")
+	w.run(exitDone, "purge", "--execute")
+	wantRows(t, "stored", w.stored(), "other#1")
+}
+
 func TestLostOutputIsAFailure(t *testing.T) {
 	closed := must(os.Create(filepath.Join(t.TempDir(), "out")))
 	succeed(t, closed.Close())

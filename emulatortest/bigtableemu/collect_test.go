@@ -10,7 +10,7 @@ import (
 )
 
 func TestCollectFollowsRuleTrees(t *testing.T) {
-	age := func(hours time.Duration) bigtable.GCPolicy { return bigtable.MaxAgePolicy(hours * time.Hour) }
+	age := func(hours int) bigtable.GCPolicy { return bigtable.MaxAgePolicy(time.Duration(hours) * time.Hour) }
 	versions, either, both := bigtable.MaxVersionsPolicy, bigtable.UnionPolicy, bigtable.IntersectionPolicy
 	all := []string{"r f:c 0s v", "r f:c -1h0m0s v", "r f:c -2h0m0s v", "r f:c -3h0m0s v"}
 	for _, c := range []struct {
@@ -30,8 +30,8 @@ func TestCollectFollowsRuleTrees(t *testing.T) {
 	} {
 		t.Run(c.rule.String(), func(t *testing.T) {
 			s, _ := newServer(t, bigtableemu.Families{"f": nil})
-			for hours := range time.Duration(4) {
-				must(t, s.Table.Apply(t.Context(), "r", set("f", "c", start.Add(-hours*time.Hour), "v")))
+			for hours := range 4 {
+				must(t, s.Table.Apply(t.Context(), "r", set("f", "c", start.Add(-time.Duration(hours)*time.Hour), "v")))
 			}
 			must(t, s.Admin.SetGCPolicy(t.Context(), s.TableName, "f", c.rule))
 			if n, err := s.Collect(t.Context()); n != 4-c.left || err != nil {

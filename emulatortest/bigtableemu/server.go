@@ -64,8 +64,8 @@ type Families map[string]bigtable.GCPolicy
 
 type sumFamily struct{ bigtable.GCPolicy }
 
-// Sum, as a value in [Families], makes a family of int64 sums with the given
-// rule. The emulators have no other aggregate.
+// Sum returns a value for [Families] that makes a family of int64 sums with the
+// given rule. The emulators have no other aggregate.
 func Sum(rule bigtable.GCPolicy) bigtable.GCPolicy { return sumFamily{rule} }
 
 // A Server is a Bigtable on loopback. It is safe for concurrent use.

@@ -87,7 +87,7 @@ func TestWatchConfigMap(t *testing.T) {
 		data, link := filepath.Join(mount, "..data"), filepath.Join(mount, "..data_tmp")
 		publish := func(text string) {
 			old, _ := os.Readlink(data) // "" at first
-			dir := must(os.MkdirTemp(mount, "..20"))
+			dir := t.TempDir()
 			check(t, os.WriteFile(filepath.Join(dir, "ttl.yaml"), []byte(text), 0o600), os.Symlink(dir, link), os.Rename(link, data), os.RemoveAll(old))
 		}
 		publish(sample)

@@ -16,9 +16,9 @@ var (
 	never time.Time
 )
 
-func in(days time.Duration) time.Time { return now.Add(days * day) }
+func in(days int) time.Time { return now.AddDate(0, 0, days) }
 
-func after(days time.Duration) expiry.Lifetime { return expiry.After(days * day) }
+func after(days int) expiry.Lifetime { return expiry.After(time.Duration(days) * day) }
 
 // item was written ten days ago, where the shift is 30 days.
 func item(expires time.Time, policy expiry.Lifetime, edits ...func(*judge.Item)) judge.Item {

@@ -28,7 +28,6 @@ const (
 	Conditional     Op = "conditional"       // a conditional write in several steps
 	Reclaim         Op = "reclaim"           // clearing expired rows out of a write's way
 	FindCustomer    Op = "find_customer"     // reading a customer that the write does not carry
-	Begin           Op = "begin"             // beginning a transaction ahead of the client
 	ReadSchema      Op = "read_schema"
 	Retime          Op = "retime"
 	ReadClock       Op = "read_clock"

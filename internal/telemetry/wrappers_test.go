@@ -177,7 +177,7 @@ func TestWrappersEmitWhatTheDocsList(t *testing.T) {
 			}
 		}
 	}
-	// The emulator runs one transaction at a time, so no rival can come between two steps.
+	// That takes a scripted server, and spannerttl has the test.
 	delete(listed, "[cloudttl.conflicts counter {conflict}]gcp.spanner")
 	if diff := cmp.Diff(listed, emitted); diff != "" {
 		t.Errorf("instruments (-listed +emitted):\n%s", diff)
