@@ -1,8 +1,6 @@
 package spannerttl
 
 import (
-	"maps"
-
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -15,23 +13,35 @@ import (
 // rewriteSQL rewrites a query or DML statement, and clears its way. It returns an
 // answer only where it ran the statement too.
 func (c *call) rewriteSQL(req *spannerpb.ExecuteSqlRequest) (answer *spannerpb.ResultSet, err error) {
-	st := spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}
-	st, w, err := c.guard(st, c.mode == partitionedDML || len(req.GetPartitionToken()) > 0)
+	st, w, err := c.guard(req, c.mode == partitionedDML || len(req.GetPartitionToken()) > 0)
 	if err == nil && w != nil {
 		st, answer, err = c.write(st, w, req)
 	}
-	req.Sql, req.Params, req.ParamTypes = st.SQL, st.Params, st.Types
-	return answer, err
+	if err != nil || answer != nil {
+		return answer, err
+	}
+	out := st.merged()
+	req.Sql, req.Params, req.ParamTypes = out.SQL, out.Params, out.Types
+	return nil, nil
 }
 
 func (c *call) rewritePartitionQuery(req *spannerpb.PartitionQueryRequest) error {
-	st, _, err := c.guard(spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}, true)
-	req.Sql, req.Params, req.ParamTypes = st.SQL, st.Params, st.Types
+	st, _, err := c.guard(req, true)
+	out := st.merged()
+	req.Sql, req.Params, req.ParamTypes = out.SQL, out.Params, out.Types
 	return err
 }
 
+// An sqlRequest is any message that holds a statement.
+type sqlRequest interface {
+	GetSql() string
+	GetParams() *structpb.Struct
+	GetParamTypes() map[string]*spannerpb.Type
+}
+
 // guard returns a statement that skips expired rows and, for DML, what else it needs.
-func (c *call) guard(st spannerplan.Statement, partitioned bool) (spannerplan.Statement, *sqlfilter.Write, error) {
+func (c *call) guard(req sqlRequest, partitioned bool) (sqlStatement, *sqlfilter.Write, error) {
+	st := sqlStatement{Statement: spannerplan.Statement{SQL: req.GetSql(), Params: req.GetParams(), Types: req.GetParamTypes()}}
 	plan, err := c.planSQL(st.SQL)
 	if expiry.ScopeOf(c.ctx, "").IncludeExpired {
 		if err == nil && !plan.DML || refusal.Reason(err) != "" && (c.mode == readOnly || !sqlfilter.MayWrite(c.m.cfg.Dialect, st.SQL)) {
@@ -49,7 +59,7 @@ func (c *call) guard(st spannerplan.Statement, partitioned bool) (spannerplan.St
 		st.SQL, err = plan.Partitioned()
 	}
 	if nowKey != "" {
-		st = withParam(st, nowKey, sqlTimestamp, c.nowValue())
+		st.added = []sqlParam{{nowKey, c.nowValue(), sqlTimestamp}}
 	}
 	return st, plan.Write, err
 }
@@ -71,8 +81,8 @@ func (c *call) planSQL(sql string) (*sqlfilter.Plan, error) {
 
 // write stamps one DML statement and deletes the expired rows in its way. Where
 // the statement can go in one call with those deletes, it returns its answer.
-func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, req *spannerpb.ExecuteSqlRequest) (_ spannerplan.Statement, _ *spannerpb.ResultSet, err error) {
-	run := &sqlRun{call: c, write: w, Statement: st, ask: c.query}
+func (c *call) write(st sqlStatement, w *sqlfilter.Write, req *spannerpb.ExecuteSqlRequest) (_ sqlStatement, _ *spannerpb.ResultSet, err error) {
+	run := &sqlRun{call: c, write: w, sqlStatement: st, ask: c.query}
 	var x sqlfilter.Execution = run
 	switch {
 	case req.GetQueryMode() == spannerpb.ExecuteSqlRequest_PLAN || c.mode == readOnly: // it will write nothing
@@ -97,19 +107,4 @@ func (c *call) write(st spannerplan.Statement, w *sqlfilter.Write, req *spannerp
 	}
 	answer, err := b.finishWith(st)
 	return st, answer, err
-}
-
-var (
-	sqlTimestamp = &spannerpb.Type{Code: spannerpb.TypeCode_TIMESTAMP}
-	sqlTexts     = &spannerpb.Type{Code: spannerpb.TypeCode_ARRAY, ArrayElementType: &spannerpb.Type{Code: spannerpb.TypeCode_STRING}}
-)
-
-// withParam returns st with one more parameter, in maps of its own.
-func withParam(st spannerplan.Statement, key string, t *spannerpb.Type, v *structpb.Value) spannerplan.Statement {
-	values := make(map[string]*structpb.Value, len(st.Params.GetFields())+1)
-	types := make(map[string]*spannerpb.Type, len(st.Types)+1)
-	maps.Copy(values, st.Params.GetFields())
-	maps.Copy(types, st.Types)
-	values[key], types[key] = v, t
-	return spannerplan.Statement{SQL: st.SQL, Params: &structpb.Struct{Fields: values}, Types: types}
 }

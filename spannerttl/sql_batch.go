@@ -26,7 +26,7 @@ type sqlBatch struct {
 
 // An sqlStep is a statement of the caller's or, where run is set, a reclaim for one.
 type sqlStep struct {
-	spannerplan.Statement
+	sqlStatement
 	run   *sqlRun
 	table string // that the reclaim deletes from
 }
@@ -34,7 +34,8 @@ type sqlStep struct {
 func batchStatements(steps []sqlStep) []*spannerpb.ExecuteBatchDmlRequest_Statement {
 	statements := make([]*spannerpb.ExecuteBatchDmlRequest_Statement, len(steps))
 	for i, s := range steps {
-		statements[i] = &spannerpb.ExecuteBatchDmlRequest_Statement{Sql: s.SQL, Params: s.Params, ParamTypes: s.Types}
+		st := s.merged()
+		statements[i] = &spannerpb.ExecuteBatchDmlRequest_Statement{Sql: st.SQL, Params: st.Params, ParamTypes: st.Types}
 	}
 	return statements
 }
@@ -68,14 +69,14 @@ func (c *call) rewriteBatchDML(req *spannerpb.ExecuteBatchDmlRequest) (*spannerp
 
 func (b *sqlBatch) add(statements []*spannerpb.ExecuteBatchDmlRequest_Statement) error {
 	for _, s := range statements {
-		st, w, err := b.call.guard(spannerplan.Statement{SQL: s.GetSql(), Params: s.GetParams(), Types: s.GetParamTypes()}, false)
+		st, w, err := b.call.guard(s, false)
 		if err != nil {
 			return err
 		}
 		if w == nil {
 			b.lists = nil // the statement could make a row expire
 		} else {
-			run := &sqlRun{call: b.call, write: w, Statement: st, ask: b.query}
+			run := &sqlRun{call: b.call, write: w, sqlStatement: st, ask: b.query}
 			if b.last != nil && b.last.write == w {
 				run.stamper = b.last.stamper
 			}
@@ -84,14 +85,14 @@ func (b *sqlBatch) add(statements []*spannerpb.ExecuteBatchDmlRequest_Statement)
 			}
 			b.reclaim(run)
 		}
-		b.pending = append(b.pending, sqlStep{Statement: st})
+		b.pending = append(b.pending, sqlStep{sqlStatement: st})
 	}
 	return nil
 }
 
 // finishWith runs the pending steps and a statement, and answers as if that had run alone.
-func (b *sqlBatch) finishWith(st spannerplan.Statement) (*spannerpb.ResultSet, error) {
-	b.pending = append(b.pending, sqlStep{Statement: st})
+func (b *sqlBatch) finishWith(st sqlStatement) (*spannerpb.ResultSet, error) {
+	b.pending = append(b.pending, sqlStep{sqlStatement: st})
 	switch err := b.flush(); {
 	case errors.Is(err, errBatchEnded):
 		return nil, status.ErrorProto(b.answer.GetStatus())

@@ -2,7 +2,6 @@ package spannerttl
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,13 +27,12 @@ func (b *sqlBatch) reclaim(run *sqlRun) {
 		keys, element := run.keys(r)
 		switch {
 		case keys == nil:
-			step.Statement = run.using(r.Delete, r.Params...)
+			step.sqlStatement = run.using(r.Delete, r.Params...)
 		case b.lists[i].take(keys, r.Table == run.write.Table):
 			continue
 		default:
-			b.lists[i], step.Statement = &keyList{values: &structpb.ListValue{Values: keys}}, run.using(r.List.Delete, run.write.NowKey)
-			step.Params.Fields[r.List.Key] = structpb.NewListValue(b.lists[i].values)
-			step.Types[r.List.Key] = &spannerpb.Type{Code: spannerpb.TypeCode_ARRAY, ArrayElementType: element}
+			b.lists[i], step.sqlStatement = &keyList{values: &structpb.ListValue{Values: keys}}, run.using(r.List.Delete)
+			step.added = append(step.added, sqlArray(r.List.Key, element, b.lists[i].values))
 		}
 		b.pending = append(b.pending, step)
 	}
@@ -119,14 +117,13 @@ func (c *call) needed(steps []sqlStep) (kept []sqlStep, err error) {
 // lookOutside reports whether one statement's reclaims would delete anything. It
 // asks outside the transaction.
 func (c *call) lookOutside(steps []sqlStep) (bool, error) {
-	tests, st := make([]string, len(steps)), steps[0].run.using("")
+	tests := make([]string, len(steps))
+	var st sqlStatement
 	for i, s := range steps {
-		tests[i] = sqlfilter.Exists(s.SQL)
-		maps.Copy(st.Params.GetFields(), s.Params.GetFields())
-		maps.Copy(st.Types, s.Types)
+		tests[i], st.added = sqlfilter.Exists(s.SQL), append(st.added, s.added...)
 	}
 	st.SQL = "SELECT " + strings.Join(tests, " OR ")
-	answer, err := c.outside().query(c.table, telemetry.Reclaim, st)
+	answer, err := c.outside().query(c.table, telemetry.Reclaim, st.merged())
 	for _, row := range answer.GetRows() {
 		for _, v := range row.GetValues() {
 			return v.GetBoolValue(), err

@@ -1,6 +1,7 @@
 package spannerttl
 
 import (
+	"slices"
 	"strings"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
@@ -17,32 +18,24 @@ var _, _ sqlfilter.Execution = (*sqlRun)(nil), dryRun{}
 
 // An sqlRun is one run of a DML statement.
 type sqlRun struct {
-	spannerplan.Statement // guarded, and not yet stamped
-	call                  *call
-	write                 *sqlfilter.Write
-	ask                   func(table string, op telemetry.Op, st spannerplan.Statement) (*spannerpb.ResultSet, error)
-	schema                *snapshot // that it was planned by
-	stamper               *stamper
+	sqlStatement // guarded, with the time, and not yet stamped
+	call         *call
+	write        *sqlfilter.Write
+	ask          func(table string, op telemetry.Op, st spannerplan.Statement) (*spannerpb.ResultSet, error)
+	schema       *snapshot // that it was planned by
+	stamper      *stamper
 }
 
-// with returns another statement over the parameters of the caller's and the time.
-func (r *sqlRun) with(sql string) spannerplan.Statement {
-	st := r.Statement
-	st.SQL = sql
-	return st
-}
-
-// using is with for a statement that needs only some parameters. The others may be large.
-func (r *sqlRun) using(sql string, keys ...string) spannerplan.Statement {
-	values, types := make(map[string]*structpb.Value, len(keys)), make(map[string]*spannerpb.Type, len(keys))
+// using returns another statement over the time and some of the caller's
+// parameters. The others may be large.
+func (r *sqlRun) using(sql string, keys ...string) sqlStatement {
+	st := sqlStatement{spannerplan.Statement{SQL: sql}, append(make([]sqlParam, 0, 2+len(keys)), r.added...)}
 	for _, key := range keys {
-		if v, t := r.param(key); v != nil {
-			if values[key] = v; t != nil {
-				types[key] = t
-			}
+		if v, t := r.param(key); v != nil && key != r.write.NowKey {
+			st.added = append(st.added, sqlParam{key, v, t})
 		}
 	}
-	return spannerplan.Statement{SQL: sql, Params: &structpb.Struct{Fields: values}, Types: types}
+	return st
 }
 
 // param returns a parameter's value and type. Either may be nil.
@@ -68,33 +61,36 @@ func isText(v *structpb.Value) bool {
 }
 
 // stamp returns the statement to send.
-func (r *sqlRun) stamp(x sqlfilter.Execution) (spannerplan.Statement, error) {
-	r.schema = r.call.schema
-	if !r.write.Stamps() {
-		return r.Statement, nil
+func (r *sqlRun) stamp(x sqlfilter.Execution) (st sqlStatement, err error) {
+	r.schema, st = r.call.schema, r.sqlStatement
+	var bindings []sqlfilter.Binding
+	if r.write.Stamps() {
+		if r.stamper == nil {
+			r.stamper = r.call.stamper(r.schema.Table(r.write.Table))
+		}
+		st.SQL, bindings, err = r.write.Stamp(x)
 	}
-	if r.stamper == nil {
-		r.stamper = r.call.stamper(r.schema.Table(r.write.Table))
+	if st.added = slices.Clip(st.added); !strings.Contains(st.SQL, r.write.Now) {
+		st.added = nil
 	}
-	sql, bindings, err := r.write.Stamp(x)
-	for _, b := range bindings { // guard gave the run maps of its own
-		r.Params.Fields[b.Key], r.Types[b.Key] = bound(b)
+	for _, b := range bindings {
+		st.added = append(st.added, bound(b))
 	}
-	return r.with(sql), err
+	return st, err
 }
 
-func bound(b sqlfilter.Binding) (*structpb.Value, *spannerpb.Type) {
+func bound(b sqlfilter.Binding) sqlParam {
 	switch {
 	case b.Customers != nil:
 		list := &structpb.ListValue{Values: make([]*structpb.Value, len(b.Customers))}
 		for i, customer := range b.Customers {
 			list.Values[i] = structpb.NewStringValue(customer)
 		}
-		return structpb.NewListValue(list), sqlTexts
+		return sqlArray(b.Key, sqlText, list)
 	case b.Time == "":
-		return neverNull, sqlTimestamp
+		return sqlParam{b.Key, neverNull, sqlTimestamp}
 	}
-	return structpb.NewStringValue(b.Time), sqlTimestamp
+	return sqlParam{b.Key, structpb.NewStringValue(b.Time), sqlTimestamp}
 }
 
 func (r *sqlRun) Param(key string) (string, bool) {
@@ -107,7 +103,9 @@ func (r *sqlRun) Query(sql string) ([][]string, error) {
 	if r.stamper.table.Customer != nil {
 		op = telemetry.FindCustomer
 	}
-	answer, err := r.ask(r.write.Table, op, r.with(sql))
+	st := r.merged()
+	st.SQL = sql
+	answer, err := r.ask(r.write.Table, op, st)
 	return spannerschema.Strings(answer.GetRows()), err
 }
 

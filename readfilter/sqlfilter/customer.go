@@ -108,7 +108,7 @@ func (s *stamping) byCustomer(customer string, customers []string, complete bool
 	if complete && len(stamps) == 1 {
 		return stamps[0], nil
 	}
-	other := stamp{s.failure("the customers changed while the statement ran; run it again", customer), s.now}
+	other := stamp{s.failure("the customers changed while the statement ran; run it again", customer), s.Now}
 	if len(stamps) == 0 {
 		return other, nil
 	}
@@ -116,13 +116,13 @@ func (s *stamping) byCustomer(customer string, customers []string, complete bool
 	for _, st := range stamps {
 		when := " WHEN " + s.dialect.In(customer, s.bind(Binding{Customers: groups[st]})) + " THEN "
 		expires.WriteString(when + st.expiry)
-		if st.written != s.now {
+		if st.written != s.Now {
 			written.WriteString(when + st.written)
 		}
 	}
 	other.expiry = "CASE" + expires.String() + " ELSE " + other.expiry + " END"
 	if written.Len() > 0 {
-		other.written = "CASE" + written.String() + " ELSE " + s.now + " END"
+		other.written = "CASE" + written.String() + " ELSE " + s.Now + " END"
 	}
 	return other, nil
 }
@@ -137,7 +137,7 @@ func (s *stamping) failure(message, on string) string {
 // orFailure puts off the lack of a lifetime until a row turns out to need one.
 func (s *stamping) orFailure(st stamp, err error, on string) (stamp, error) {
 	if errors.Is(err, expiry.ErrNoLifetime) {
-		return stamp{s.failure("no lifetime for a row; set a Policy, or use expiry.WithLifetime", s.asText(on)), s.now}, nil
+		return stamp{s.failure("no lifetime for a row; set a Policy, or use expiry.WithLifetime", s.asText(on)), s.Now}, nil
 	}
 	return st, err
 }

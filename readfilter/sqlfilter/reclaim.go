@@ -147,7 +147,7 @@ func (w *Write) rowsOf(t *table, where string) string {
 }
 
 func (w *Write) deleteExpired(t *table, where string) (string, error) {
-	c, err := w.filter.condition(t, rowAlias, w.now, nil)
+	c, err := w.filter.condition(t, rowAlias, w.Now, nil)
 	return "DELETE FROM " + w.rowsOf(t, where+" AND "+c.expired()), err
 }
 

@@ -184,13 +184,13 @@ func (s *stamping) decide(customer string, given value, keep keeper, keeps bool)
 		return s.store(customer, choice)
 	case known:
 		_, err := s.x.Stored(customer, choice) // refuses a time that has passed
-		return stamp{given.text, s.now}, err
+		return stamp{given.text, s.Now}, err
 	}
 	fallback, err := s.choose(customer, keep, keeps)
 	if fallback, err = s.orFailure(fallback, err, given.text); err != nil {
 		return stamp{}, err
 	}
-	return stamp{s.orElse(given, fallback.expiry), s.now}, nil
+	return stamp{s.orElse(given, fallback.expiry), s.Now}, nil
 }
 
 // choose returns the stamp of a row that is given no expiry.
@@ -211,7 +211,7 @@ func (s *stamping) choose(customer string, keep keeper, keeps bool) (stamp, erro
 
 func (s *stamping) store(customer string, choice expiry.Choice) (stamp, error) {
 	stored, err := s.x.Stored(customer, choice)
-	return stamp{s.bindTime(stored), s.now}, err
+	return stamp{s.bindTime(stored), s.Now}, err
 }
 
 // sidecar returns the SQL for the write time, given what the write has for it.

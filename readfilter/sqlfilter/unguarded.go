@@ -5,6 +5,7 @@ import (
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/refusal"
+	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/syntax"
 )
 
 const wayOut = "or use expiry.IncludeExpired to read expired rows too"
@@ -12,13 +13,16 @@ const wayOut = "or use expiry.IncludeExpired to read expired rows too"
 // passUnparsed lets a statement that does not parse pass if none of its
 // identifiers could lead to an expiring table.
 func (s *statement) passUnparsed(cause error) error {
-	seen := make(map[string]bool)
+	seen, ctes := make(map[string]bool), make(map[string]bool)
 	for i, t := range s.tokens {
 		if !t.IsName() {
 			continue
 		}
 		if t.Opaque {
 			return refusal.Errorf("%w: the statement cannot be rewritten (%w), and one of its names cannot be read; spell the name plainly", expiry.ErrUnsupported, cause)
+		}
+		if s.tokens.At(i+1).Is("AS") && s.tokens.At(i+2).Is("(") {
+			ctes[fold(t.Value)] = true
 		}
 		names := []string{t.Value}
 		if s.tokens.At(i+1).Is(".") && s.tokens.At(i+2).IsName() {
@@ -30,11 +34,20 @@ func (s *statement) passUnparsed(cause error) error {
 					expiry.ErrUnsupported, table, cause, wayOut)
 			}
 		}
-		if name := names[len(names)-1]; s.tokens.Keyword(i-1, "FROM", "JOIN", "INTO", "UPDATE", "TABLE", "GRAPH") && !s.knows(name) && s.depth == 0 {
+		if name := names[len(names)-1]; s.depth == 0 && looksLikeTable(s.tokens, i) && !s.knows(name) && !ctes[fold(name)] {
 			s.noteMissing(name)
 		}
 	}
 	return nil
+}
+
+// looksLikeTable guesses whether the ith token starts the name of a table or graph.
+// Each wrong guess makes the caller read the schema again, every time.
+func looksLikeTable(tokens syntax.Tokens, i int) bool {
+	if tokens.Keyword(i-1, "FROM", "JOIN") {
+		return !tokens.At(i+1).Is("(") && !tokens.Keyword(i-2, "DISTINCT") && !tokens.Keyword(i-4, "EXTRACT")
+	}
+	return tokens.Keyword(i-1, "INTO", "UPDATE", "TABLE", "GRAPH") && !tokens.Keyword(i, "SET")
 }
 
 // passGraph lets a query of a graph pass if no row of the graph can expire.

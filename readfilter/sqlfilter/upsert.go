@@ -56,7 +56,7 @@ func (w *Write) storedRow(r row) (from string, known bool) {
 	if worst >= volatile {
 		return "", worst == fresh
 	}
-	c, err := w.filter.condition(w.table, rowAlias, w.now, nil)
+	c, err := w.filter.condition(w.table, rowAlias, w.Now, nil)
 	return "FROM " + w.rowsOf(w.table, strings.Join(append(terms, c.live()), " AND ")), err == nil
 }
 

@@ -56,7 +56,7 @@ func isFresh(tokens syntax.Tokens) bool {
 	for i, t := range tokens {
 		name := fold(t.Value)
 		switch {
-		case t.Kind == syntax.Symbol && !strings.Contains("(),.:|", t.Value), t.Is("CASE"), t.Is("SELECT"):
+		case t.Kind == syntax.Symbol && !t.IsOneOf("(),.:|"), t.Is("CASE"), t.Is("SELECT"):
 			return false
 		case t.IsName() && tokens.At(i+1).Is("(") && !slices.Contains(freshFunctions, name) && !slices.Contains(faithfulFunctions, name):
 			return false

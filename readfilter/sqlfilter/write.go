@@ -17,7 +17,8 @@ type Write struct {
 	// Reclaims delete the expired rows that are in the statement's way. They take
 	// the statement's own parameters, and the time under NowKey.
 	Reclaims []Reclaim
-	NowKey   string
+	// Now is how statements spell the parameter for the time, and NowKey is its key.
+	Now, NowKey string
 	// Deletes is set for a DELETE, and CommitTimestamp for an insert whose VALUES
 	// call PENDING_COMMIT_TIMESTAMP, after which the transaction cannot read the table.
 	Deletes, CommitTimestamp bool
@@ -29,9 +30,8 @@ type Write struct {
 	table     *table
 	verb      syntax.Verb
 	sql       string
-	now       string // the parameter for the time
-	lastParam int    // its number
-	params    int    // how many the statement has of its own
+	lastParam int // the number of Now
+	params    int // how many the statement has of its own
 	qualifier string
 
 	position map[string]int // in a row, by folded column
@@ -83,7 +83,7 @@ func (f *Filter) planWrite(t *table, s *statement, guarded string, nowParam int)
 		filter: f, dialect: f.dialect, table: t, verb: parsed.Write.Verb, sql: guarded, lastParam: nowParam,
 		qualifier: parsed.Write.Table.Qualifier, position: make(map[string]int),
 	}
-	w.now, w.NowKey = f.dialect.Param(nowParam)
+	w.Now, w.NowKey = f.dialect.Param(nowParam)
 	w.params = len(paramsOf(s.tokens))
 	w.Returns = slices.ContainsFunc(tokens, func(t syntax.Token) bool { return t.Is("RETURN") || t.Is("RETURNING") })
 	o := outline{parsed, guarded, tokens}

@@ -90,10 +90,12 @@ func BenchmarkDatabaseSQLExec(b *testing.B) {
 		return err
 	}
 	inTransaction := func(db *sql.DB, text string) func() error {
+		id := 0
 		return func() error {
+			id++
 			tx, err := db.BeginTx(ctx, nil)
 			if err == nil {
-				err = exec(expiry.WithCustomer(ctx, "acme"), tx, text, "t", 7)
+				err = exec(expiry.WithCustomer(ctx, "acme"), tx, text, "t", id)
 			}
 			if err != nil {
 				return err

@@ -38,6 +38,7 @@ type journal struct {
 
 	mu      sync.Mutex
 	entries *simplelru.LRU[uint64, entry] // by digest
+	callers map[uintptr]bool              // whether a place in the program is part of a replay
 	varied  bool                          // some context has said something
 }
 
@@ -58,7 +59,7 @@ func (s scope) equal(other scope) bool {
 }
 
 func newJournal(cfg spannerttl.Config) *journal {
-	j := &journal{tables: slices.Collect(maps.Keys(cfg.Tables)), dialect: cfg.Dialect, seed: maphash.MakeSeed()}
+	j := &journal{tables: slices.Collect(maps.Keys(cfg.Tables)), dialect: cfg.Dialect, seed: maphash.MakeSeed(), callers: map[uintptr]bool{}}
 	if j.dialect == nil {
 		j.dialect = googlesql.Dialect
 	}
@@ -85,16 +86,12 @@ func (j *journal) settle(ctx context.Context, req any) (context.Context, error) 
 	}
 	current := j.scopeOf(ctx)
 	j.mu.Lock()
-	j.varied = j.varied || !current.equal(scope{})
-	varied := j.varied
-	j.mu.Unlock()
-	replay := varied && replaying()
-
-	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.varied = j.varied || !current.equal(scope{})
 	first, known := j.entries.Get(digest)
-	if !replay {
-		j.entries.Add(digest, entry{current, known && (first.ambiguous || !first.equal(current))})
+	agrees := known && !first.ambiguous && first.equal(current)
+	if agrees || !j.varied || !j.replaying() {
+		j.entries.Add(digest, entry{current, known && !agrees})
 		return ctx, nil
 	}
 	if !known || first.ambiguous {
@@ -109,17 +106,17 @@ func (j *journal) settle(ctx context.Context, req any) (context.Context, error) 
 
 // replaying reports whether the driver is replaying on this goroutine. Nothing in
 // a request tells that from the same statement run again by the caller.
-func replaying() bool {
-	var callers [64]uintptr
-	frames := runtime.CallersFrames(callers[:runtime.Callers(3, callers[:])])
-	for more := true; more; {
-		var f runtime.Frame
-		f, more = frames.Next()
-		if name, ok := strings.CutPrefix(f.Function, "github.com/googleapis/go-sql-spanner."); ok && (strings.HasSuffix(name, ".retry") || strings.Contains(name, ".replay")) {
-			return true
+func (j *journal) replaying() bool {
+	var callers [48]uintptr
+	return slices.ContainsFunc(callers[:runtime.Callers(3, callers[:])], func(pc uintptr) bool {
+		replays, known := j.callers[pc]
+		if !known {
+			name, inDriver := strings.CutPrefix(runtime.FuncForPC(pc-1).Name(), "github.com/googleapis/go-sql-spanner.")
+			replays = inDriver && (strings.HasSuffix(name, ".retry") || strings.Contains(name, ".replay"))
+			j.callers[pc] = replays
 		}
-	}
-	return false
+		return replays
+	})
 }
 
 // digest identifies DML that the driver could replay. It never replays a last

@@ -1,6 +1,7 @@
 // Package postgres is Spanner's PostgreSQL dialect for package sqlfilter. It
-// parses with PostgreSQL's own parser, which starts on first use and is linked
-// only into programs that import this package.
+// parses with PostgreSQL's own parser, compiled to WebAssembly, so it needs no cgo.
+// The parser is linked only into programs that import this package, and it takes a
+// second or two to start, at the first statement.
 package postgres
 
 import (

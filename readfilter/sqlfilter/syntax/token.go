@@ -38,11 +38,16 @@ func (t Token) Is(text string) bool {
 // IsName reports whether t could be an identifier.
 func (t Token) IsName() bool { return t.Kind == Word || t.Kind == Quoted }
 
+// IsOneOf reports whether t is one of the symbols.
+func (t Token) IsOneOf(symbols string) bool {
+	return t.Kind == Symbol && strings.Contains(symbols, t.Value)
+}
+
 // Opens reports whether t is an opening bracket of any shape.
-func (t Token) Opens() bool { return t.Kind == Symbol && strings.Contains("([{", t.Value) }
+func (t Token) Opens() bool { return t.IsOneOf("([{") }
 
 // Closes reports whether t is a closing bracket of any shape.
-func (t Token) Closes() bool { return t.Kind == Symbol && strings.Contains(")]}", t.Value) }
+func (t Token) Closes() bool { return t.IsOneOf(")]}") }
 
 // Tokens are a statement's tokens, in order.
 type Tokens []Token
