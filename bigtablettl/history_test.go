@@ -144,3 +144,41 @@ func TestKeepAllWriteReadsLittle(t *testing.T) {
 		t.Errorf("the write read %d bytes", n)
 	}
 }
+
+func TestKeepAfterADeleteTakesTheUncoveredExpiry(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		rival func(x *fixture)
+		want  time.Duration
+	}{
+		{"alone", nil, 2 * time.Hour},
+		{"a rival writes beneath the newest", func(x *fixture) {
+			x.must(x.Apply(expiry.WithLifetime(x.ctx, expiry.At(start.Add(3*time.Hour))), "r", set("f:c", at(-time.Minute), "rival")))
+		}, 3 * time.Hour},
+		{"a rival deletes the uncovered version", func(x *fixture) {
+			x.must(x.Apply(bigtablettl.StoredTime(x.ctx), "r", dropExpiring(x, 2*time.Hour)))
+		}, time.Hour + time.Second},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			inModes(t, func(t *testing.T, x *fixture) {
+				x.must(x.Apply(expiry.WithLifetime(x.ctx, expiry.At(start.Add(2*time.Hour))), "r", set("f:c", at(-2*time.Minute), "older")))
+				x.put("r", "f:c", after(day), "newer")
+				x.clock.Advance(time.Second)
+				if c.rival != nil {
+					x.before(bigtableemu.CheckAndMutateRow, func() { c.rival(x) })
+				}
+				m := dropExpiring(x, day)
+				m.Set("f", "c", bigtablettl.Expires(expiry.Keep()), []byte("kept"))
+				x.must(x.Apply(bigtablettl.StoredTime(x.ctx), "r", m))
+				x.wantExpiry("r", "f:c", c.want)
+			}, "perExpiry", "all")
+		})
+	}
+}
+
+// dropExpiring deletes, by stored time, the version that expires d after the start.
+func dropExpiring(x *fixture, d time.Duration) *bigtable.Mutation {
+	m := bigtable.NewMutation()
+	m.DeleteTimestampRange("f", "c", at(d-x.f.MaxAge), at(d-x.f.MaxAge+time.Millisecond))
+	return m
+}

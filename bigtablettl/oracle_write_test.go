@@ -77,8 +77,10 @@ func (u *user) value(p place) []byte {
 func (u *user) change(row string, fromContext expiry.Lifetime) *change {
 	c := &change{mutation: bigtable.NewMutation()}
 	written := map[place]bool{}
+	last := u.place(row)
 	for range 1 + u.IntN(4) {
-		p := u.place(row)
+		p := pick(u.Rand, last, u.place(row)) // operations on one column bear on each other
+		last = p
 		f, configured := u.cfg.Families[p.family]
 		gone := func(place, version) bool { return false }
 		switch n := u.IntN(40); {

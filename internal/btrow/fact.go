@@ -32,6 +32,7 @@ const (
 	// An absence is proved by a filter that finds none.
 	noneLive       // the column has no live cell
 	noOtherTop     // no live cell but the one at stored has the highest timestamp
+	noOtherLive    // no live cell is anywhere but where one was read
 	noRivalAt      // no version is at stored but the one that was read, if any
 	noOtherWritten // no live version written in [start, end) is anywhere but where it was read
 
@@ -65,6 +66,15 @@ func (c *Column) relyOnNewest(value bool) {
 		c.rely(fact{kind: noOtherTop, stored: newest.Stored})
 	default:
 		c.rely(fact{kind: isTop, stored: newest.Stored, value: value})
+	}
+}
+
+// relyOnUncovered records that the plan depends on which version, if any, is the
+// newest after its deletes. The column must have been read whole.
+func (c *Column) relyOnUncovered(newest Version, found bool) {
+	c.rely(fact{kind: noOtherLive})
+	if _, wasRead := c.read[newest.Stored]; found && wasRead && !c.row.absencesOnly {
+		c.rely(fact{kind: isThere, stored: newest.Stored})
 	}
 }
 
@@ -158,6 +168,8 @@ func (f fact) filter(marked bool) (column, test btfilter.Filter) {
 		return c.cells(), btfilter.Times(c.firstLive, 0)
 	case noOtherTop:
 		return c.cells(), btfilter.Chain(newestOnly, c.liveExcept([]bigtable.Timestamp{f.stored}))
+	case noOtherLive:
+		return c.cells(), c.liveExcept(slices.Collect(maps.Keys(c.read)))
 	case noOtherWritten:
 		return c.sidecars(), btfilter.Chain(c.liveExcept(c.readWrittenIn(f.start, f.end)), btformat.WrittenIn(f.start, f.end))
 	}

@@ -21,6 +21,7 @@ type Needs struct {
 	newest          columnSet // the highest cell, live or not
 	whole           columnSet // that, and all live versions
 	values          bool
+	trims           bool // a bounded delete has come, which may uncover any version
 }
 
 // A span is the timestamps [start, end).
@@ -31,6 +32,7 @@ const noEnd bigtable.Timestamp = math.MaxInt64
 // Ops adds what [Row.Apply] needs.
 func (n *Needs) Ops(ops []Op) {
 	for i := range ops {
+		n.trims = n.trims || ops[i].trims()
 		switch op, qualifier := &ops[i], btclient.Qualifier(ops[i].Qualifier); {
 		case op.blind():
 		case op.Kind == DeleteWritten:
@@ -57,7 +59,7 @@ func addSpan(spans []span, s span) []span {
 
 // Newest adds what it takes to find a column's newest version.
 func (n *Needs) Newest(f *btformat.Family, qualifier string, value bool) {
-	if n.values = n.values || value; f.ByWriteTime() {
+	if n.values = n.values || value; f.ByWriteTime() || n.trims {
 		n.whole.add(f, qualifier)
 	} else {
 		n.newest.add(f, qualifier)

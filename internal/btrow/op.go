@@ -58,6 +58,9 @@ func (op *Op) blind() bool {
 	return op.Kind != DeleteWritten && (op.Kind != Put || !op.Keep && op.Family.Versions != btformat.KeepAll)
 }
 
+// trims reports whether op deletes some of a column's versions.
+func (op *Op) trims() bool { return op.Kind == DeleteStored || op.Kind == DeleteWritten }
+
 // BlindWhereEmpty reports whether ops need no plan on a row in which a read of
 // their [Needs] found nothing: they are a few writes, each to a column of its own.
 func BlindWhereEmpty(ops []Op) bool {

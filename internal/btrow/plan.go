@@ -34,6 +34,7 @@ func (r *Row) apply(op *Op) error {
 		return nil
 	}
 	c := r.Column(op.Family, btclient.Qualifier(op.Qualifier))
+	c.trimmed = c.trimmed || op.trims()
 	switch op.Kind {
 	case Put:
 		return c.put(*op)
@@ -83,6 +84,9 @@ func (c *Column) keep(op *Op) (bool, error) {
 	}
 	c.relyOnNewest(c.Family.Versions == btformat.KeepAll)
 	newest, ok := c.Newest()
+	if c.trimmed {
+		c.relyOnUncovered(newest, ok)
+	}
 	if !ok {
 		return false, op.NoFallback
 	}

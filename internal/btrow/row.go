@@ -36,6 +36,7 @@ type Column struct {
 	read      map[bigtable.Timestamp]Version // never changes: guards speak of it
 	planned   map[bigtable.Timestamp]Version
 	byWritten map[bigtable.Timestamp][]bigtable.Timestamp // may name versions that have gone
+	trimmed   bool                                        // the plan has a bounded delete
 }
 
 type columnID struct{ family, qualifier string }
