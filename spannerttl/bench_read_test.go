@@ -191,7 +191,9 @@ func BenchmarkRead(b *testing.B) {
 			each := func(r *spanner.Row) error { return use(r, 1) }
 			bench.Compare(b, bench.Pair{
 				Target: bench.Parity,
-				Ours:   func() error { return s.ours.Single().ReadWithOptions(ctx, "docs", c.keys, bodyOnly, &c.options).Do(each) },
+				Ours: func() error {
+					return s.ours.Single().ReadWithOptions(ctx, "docs", c.keys, bodyOnly, &c.options).Do(each)
+				},
 				Baseline: func() error {
 					params := c.params()
 					params["now"] = time.Now()

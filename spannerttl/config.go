@@ -86,7 +86,7 @@ func (t Table) validate(name string) error {
 	case t.Column == "":
 		return errors.New("set Column to the TIMESTAMP column of the row deletion policy")
 	case strings.EqualFold(t.Column, t.Sidecar):
-		return errors.New("Column and Sidecar name one column; the write time needs its own")
+		return errors.New("set Column and Sidecar apart; the write time needs a column of its own")
 	case strings.EqualFold(t.Column, t.CustomerColumn), t.Sidecar != "" && strings.EqualFold(t.Sidecar, t.CustomerColumn):
 		return errors.New("CustomerColumn names a column that holds a timestamp")
 	}

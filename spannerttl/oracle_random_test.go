@@ -57,7 +57,7 @@ func (d dice) change(m *model) change {
 			c.fields[column] = m.now.Add(d.hours(8) - m.shifts["logs"])
 		case stamp && d.oneIn(8):
 			c.fields[column] = m.now.Add(d.hours(8) - time.Hour - m.shifts[c.table.name])
-		case stamp && d.oneIn(8):
+		case stamp && d.oneIn(7):
 			c.fields[column] = time.Time{}
 		case d.oneIn(10):
 			c.fields[column] = nil

@@ -145,7 +145,7 @@ func (o *oracle) scope() context.Context {
 }
 
 func (o *oracle) commit() {
-	ctx, changes := o.scope(), o.dice.changes(&o.model)
+	ctx, changes := o.scope(), o.changes(&o.model)
 	way := oneOf(o.dice, "Apply", "ApplyAtLeastOnce", "BufferWrite", "statement-based", "BatchWrite")
 	for _, c := range changes {
 		o.note("%s: %s %s %v %v", way, c.op, c.table.name, c.fields, c.ids)

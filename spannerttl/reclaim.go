@@ -104,19 +104,6 @@ func (c *call) inTheWay(mutations []*spannerpb.Mutation) (rows []*spannerplan.St
 	return rows, err
 }
 
-// reclaim deletes, at once and in the caller's transaction, the expired rows that
-// mutations would meet. It does not write the mutations.
-func (c *call) reclaim(mutations ...*spannerpb.Mutation) error {
-	rows, err := c.inTheWay(mutations)
-	if err == nil {
-		err = c.delete(rows)
-	}
-	if err == nil {
-		c.recordReclaimed(rows)
-	}
-	return err
-}
-
 // delete deletes rows by DML.
 func (c *call) delete(rows []*spannerplan.Stored) error {
 	if len(rows) == 0 {
@@ -129,7 +116,8 @@ func (c *call) delete(rows []*spannerplan.Stored) error {
 	return status.ErrorProto(reply.GetStatus())
 }
 
-// reclaimAlone is reclaim in a transaction of its own.
+// reclaimAlone deletes, in a transaction of its own, the expired rows that mutations
+// would meet. It does not write the mutations.
 func (c *call) reclaimAlone(options *spannerpb.TransactionOptions, mutations []*spannerpb.Mutation) (err error) {
 	_, span := c.m.rec.Start(c.ctx, c.table, telemetry.Reclaim)
 	defer func() { span.End(err) }()

@@ -23,7 +23,7 @@ func TestValidate(t *testing.T) {
 	err := spannerttl.Config{SchemaRefresh: -1, Tables: tables{
 		"": {Column: "e"}, "a": {}, "b": {Column: "e", Sidecar: "E"}, "c": {Column: "e", CustomerColumn: "e"}, "fine": {Column: "e"},
 	}}.Validate()
-	for _, want := range []string{"SchemaRefresh", "name is empty", `"a": set Column`, `"b": Column and Sidecar`, `"c": CustomerColumn`} {
+	for _, want := range []string{"SchemaRefresh", "name is empty", `"a": set Column`, `"b": set Column and Sidecar`, `"c": CustomerColumn`} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "fine") {
 			t.Errorf("Validate does not report just %q and the like: %v", want, err)
 		}

@@ -59,7 +59,8 @@ func Customer(c *column, v *structpb.Value) string {
 // returns false where a value does not fit its column, so no stored row has it.
 func appendID(b []byte, columns []*column, values tuple) ([]byte, bool) {
 	for i, v := range values {
-		start, ok := len(b), false
+		var ok bool
+		start := len(b)
 		if b, ok = appendOrdered(append(b, 0, 0, 0, 0), columns[i], v); !ok {
 			return b, false
 		}

@@ -178,7 +178,7 @@ func (s proxyService) Read(ctx context.Context, req *spannerpb.ReadRequest) (*sp
 	return relay(ctx, s.Proxy, "Read", req, req.GetTransaction().GetId(), func() (*spannerpb.ResultSet, error) { return s.result(ctx, req) })
 }
 
-func (s proxyService) ExecuteSql(ctx context.Context, req *spannerpb.ExecuteSqlRequest) (*spannerpb.ResultSet, error) { //nolint:revive // the service's name
+func (s proxyService) ExecuteSql(ctx context.Context, req *spannerpb.ExecuteSqlRequest) (*spannerpb.ResultSet, error) {
 	return relay(ctx, s.Proxy, "ExecuteSql", req, req.GetTransaction().GetId(), func() (*spannerpb.ResultSet, error) { return s.result(ctx, req) })
 }
 

@@ -171,6 +171,6 @@ func (s proxyService) StreamingRead(req *spannerpb.ReadRequest, out spannerpb.Sp
 	return s.stream("StreamingRead", req, out)
 }
 
-func (s proxyService) ExecuteStreamingSql(req *spannerpb.ExecuteSqlRequest, out spannerpb.Spanner_ExecuteStreamingSqlServer) error { //nolint:revive // the service's name
+func (s proxyService) ExecuteStreamingSql(req *spannerpb.ExecuteSqlRequest, out spannerpb.Spanner_ExecuteStreamingSqlServer) error {
 	return s.stream("ExecuteStreamingSql", req, out)
 }

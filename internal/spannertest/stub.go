@@ -174,7 +174,7 @@ func (s stubService) Read(_ context.Context, req *spannerpb.ReadRequest) (*spann
 	return s.atOnce("Read", req), nil
 }
 
-func (s stubService) ExecuteSql(_ context.Context, req *spannerpb.ExecuteSqlRequest) (*spannerpb.ResultSet, error) { //nolint:revive // the service's name
+func (s stubService) ExecuteSql(_ context.Context, req *spannerpb.ExecuteSqlRequest) (*spannerpb.ResultSet, error) {
 	return s.atOnce("ExecuteSql", req), nil
 }
 
@@ -210,6 +210,6 @@ func (s stubService) StreamingRead(req *spannerpb.ReadRequest, out spannerpb.Spa
 	return s.stream("StreamingRead", req, out)
 }
 
-func (s stubService) ExecuteStreamingSql(req *spannerpb.ExecuteSqlRequest, out spannerpb.Spanner_ExecuteStreamingSqlServer) error { //nolint:revive // the service's name
+func (s stubService) ExecuteStreamingSql(req *spannerpb.ExecuteSqlRequest, out spannerpb.Spanner_ExecuteStreamingSqlServer) error {
 	return s.stream("ExecuteStreamingSql", req, out)
 }
