@@ -39,8 +39,8 @@ func (h *history) remove(gone func(modelCell) bool) { h.cells = slices.DeleteFun
 
 func (h *history) step(value string) {
 	customer, now := []string{"a", "b"}[h.IntN(2)], h.clock.Now()
-	lifetime := []expiry.Lifetime{days(1), days(7), days(30), days(90), expiry.Never(), expiry.Hold()}[h.IntN(6)]
-	switch h.IntN(10) {
+	lifetime := []expiry.Lifetime{days(1), days(1), days(7), days(7), days(40), expiry.Never(), expiry.Hold(), expiry.Hold()}[h.IntN(8)]
+	switch h.IntN(14) {
 	case 0, 1, 2:
 		c, ts := modelCell{customer: customer, value: value}, bigtable.ServerTime
 		if h.IntN(3) == 0 && !lifetime.IsHold() {
@@ -53,17 +53,17 @@ func (h *history) step(value string) {
 		h.must(h.wrapped.Apply(h.ctx, customer+"#", set("c", ts, value)))
 		h.remove(func(old modelCell) bool { return h.keepLatest && old.customer == customer })
 		h.cells = append(h.cells, c)
-	case 3, 4:
+	case 3, 4, 5:
 		h.policy[customer] = lifetime // no job is running
-	case 5:
+	case 6, 7, 8:
 		h.clock.Advance(time.Duration(h.IntN(20)) * day)
-	case 6, 7:
+	case 9, 10:
 		h.retime(jobs.RetimeOptions{Options: execute, Shorten: h.IntN(2) == 0, Revive: h.IntN(2) == 0})
-	case 8:
+	case 11, 12:
 		_, err := h.Purge(h.ctx, execute)
 		h.must(err)
 		h.remove(func(c modelCell) bool { return c.Expired(now) && !h.policy[c.customer].IsHold() })
-	case 9:
+	case 13:
 		_, err := h.Collect(h.ctx)
 		h.must(err)
 		h.remove(func(c modelCell) bool { return c.Expired(now) })
@@ -91,7 +91,8 @@ func (h *history) retime(o jobs.RetimeOptions) {
 
 func TestOracleOfJobs(t *testing.T) {
 	eachKind(t, func(t *testing.T, family bigtablettl.Family) {
-		for seed := range uint64(4) {
+		for i := range uint64(4) {
+			seed := 100*uint64(family.Strategy) + 10*uint64(family.Versions) + i
 			h := &history{
 				fixture: newFixture(t, family), Rand: rand.New(rand.NewPCG(seed, 0)),
 				keepLatest: family.Versions == bigtablettl.KeepLatest, policy: lifetimes{"a": days(7), "b": days(30)},
