@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -71,6 +72,35 @@ func TestReadOfManyKeysAndPrefixes(t *testing.T) {
 		}
 		check(t, "pages", f.rows(f.Single().Read(t.Context(), "pages", spanner.KeySets(sets...), idColumn)), []string{"2", "4"})
 	})
+}
+
+// TestRangesOfOneFormShareNoValues reads every range of a small table, so that each
+// cached query runs with values other than those that it was made for.
+func TestRangesOfOneFormShareNoValues(t *testing.T) {
+	f := newFixture(t, spanneremu.GoogleSQL, hourly, sessionsDDL...)
+	bounds := []spanner.Key{{}, {1}, {"01"}, {2}, {1, 1}, {1, 2}, {"01", 2}, {2, 1}, {2, 2}}
+	f.write(insertSession(fields{"id": 1}), insertSession(fields{"id": 2}), insertPage(1, 1), insertPage(1, 2), insertPage(2, 1), insertPage(2, 2))
+	order := func(row string, bound spanner.Key) int {
+		text := strings.TrimLeft(strings.Trim(fmt.Sprint([]any(bound)), "[]"), "0")
+		return strings.Compare(row[:len(text)], text)
+	}
+	for i, start := range bounds {
+		for j, end := range bounds {
+			for _, kind := range []spanner.KeyRangeKind{spanner.ClosedClosed, spanner.OpenClosed, spanner.ClosedOpen} {
+				limit := (i + j) % 3
+				want := slices.DeleteFunc([]string{"1 1", "1 2", "2 1", "2 2"}, func(row string) bool {
+					from, to := order(row, start), order(row, end)
+					return from < 0 || to > 0 || from == 0 && kind == spanner.OpenClosed || to == 0 && kind == spanner.ClosedOpen
+				})
+				if limit > 0 {
+					want = want[:min(limit, len(want))]
+				}
+				keys := spanner.KeyRange{Start: start, End: end, Kind: kind}
+				check(t, fmt.Sprint(keys, " with limit ", limit),
+					f.rows(f.Single().ReadWithOptions(t.Context(), "pages", keys, []string{"id", "page"}, &spanner.ReadOptions{Limit: limit})), want)
+			}
+		}
+	}
 }
 
 func TestBadReadsGetSpannersErrors(t *testing.T) {

@@ -28,6 +28,10 @@ type bound struct {
 	closed bool
 }
 
+func rangeOf(pb *spannerpb.KeyRange) keyRange {
+	return keyRange{boundOf(pb.GetStartClosed(), pb.GetStartOpen()), boundOf(pb.GetEndClosed(), pb.GetEndOpen())}
+}
+
 func boundOf(closed, open *structpb.ListValue) bound {
 	if open != nil {
 		return bound{values: open.GetValues()}
@@ -49,7 +53,7 @@ func parseKeySet(key []spannerschema.KeyPart, whole int, sets ...*spannerpb.KeyS
 			prefixes = append(prefixes, one.GetValues())
 		}
 		for _, pb := range set.GetRanges() {
-			r := keyRange{boundOf(pb.GetStartClosed(), pb.GetStartOpen()), boundOf(pb.GetEndClosed(), pb.GetEndOpen())}
+			r := rangeOf(pb)
 			start, startOK := k.id(r.start.values)
 			end, endOK := k.id(r.end.values)
 			switch {

@@ -27,7 +27,7 @@ type Planner struct {
 	// time takes among the parameters, bound it.
 	conditions sync.Map
 	probes     *lru.Cache[probeForm, *probeQuery]
-	points     *lru.Cache[point, *pointQuery]
+	reads      *lru.Cache[readForm, *readQuery]
 }
 
 // hazards are the ways in which an expired row can be in the way of a table's
@@ -49,7 +49,7 @@ func New(s *spannerschema.Schema, f *sqlfilter.Filter) *Planner {
 	p := &Planner{schema: s, filter: f, hazards: map[*table]*hazards{}}
 	// These fail only for a size of zero.
 	p.probes, _ = lru.New[probeForm, *probeQuery](maxCached)
-	p.points, _ = lru.New[point, *pointQuery](maxCached)
+	p.reads, _ = lru.New[readForm, *readQuery](maxCached)
 	for _, t := range s.Tables {
 		h := new(hazards)
 		if !t.NoReclaim {

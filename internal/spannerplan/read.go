@@ -3,12 +3,10 @@ package spannerplan
 import (
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 )
@@ -38,10 +36,10 @@ func CanSieve(t *table, req *spannerpb.ReadRequest) bool {
 // Read spells a key read of a table that expires as a query for its live rows,
 // with the same columns, order and limit. The statement's Types may be shared.
 func (p *Planner) Read(t *table, req *spannerpb.ReadRequest, now time.Time) (Statement, error) {
-	point, key, isPoint := pointOf(t, req)
-	if isPoint {
-		if q, ok := p.points.Get(point); ok {
-			return q.bind(key, now)
+	r, isSimple := simple(t, req)
+	if isSimple {
+		if q, ok := p.reads.Get(r.form); ok {
+			return q.bind(r, now)
 		}
 	}
 	b := p.builder(now)
@@ -50,8 +48,8 @@ func (p *Planner) Read(t *table, req *spannerpb.ReadRequest, now time.Time) (Sta
 		return Statement{}, ErrInvalid
 	}
 	st, err := b.read(t, path, req)
-	if err == nil && isPoint {
-		p.points.Add(point, &pointQuery{st.SQL, st.Types, b.params, spannerschema.KeyColumns(path.key)})
+	if q := (&readQuery{st.SQL, st.Types, b.params, spannerschema.KeyColumns(path.key)}); err == nil && isSimple && q.fits(r) {
+		p.reads.Add(r.form, q)
 	}
 	return st, err
 }
@@ -85,7 +83,7 @@ func (b *builder) read(t *table, path accessPath, req *spannerpb.ReadRequest) (S
 		sql += " ORDER BY " + b.order(path.key)
 	}
 	if req.GetLimit() > 0 {
-		sql += " LIMIT " + b.bind(int64Type, structpb.NewStringValue(strconv.FormatInt(req.GetLimit(), 10)))
+		sql += " LIMIT " + b.bind(int64Type, integer(req.GetLimit()))
 	}
 	if req.GetLockHint() == spannerpb.ReadRequest_LOCK_HINT_EXCLUSIVE {
 		sql = b.hint("LOCK_SCANNED_RANGES=exclusive") + " " + sql
