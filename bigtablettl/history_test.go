@@ -171,6 +171,7 @@ func TestKeepAfterADeleteTakesTheUncoveredExpiry(t *testing.T) {
 				m.Set("f", "c", bigtablettl.Expires(expiry.Keep()), []byte("kept"))
 				x.must(x.Apply(bigtablettl.StoredTime(x.ctx), "r", m))
 				x.wantExpiry("r", "f:c", c.want)
+				equal(t, "newest value", valuesOf(x.scan(x.Table))[0], "kept")
 			}, "perExpiry", "all")
 		})
 	}

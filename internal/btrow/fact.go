@@ -69,15 +69,6 @@ func (c *Column) relyOnNewest(value bool) {
 	}
 }
 
-// relyOnUncovered records that the plan depends on which version, if any, is the
-// newest after its deletes. The column must have been read whole.
-func (c *Column) relyOnUncovered(newest Version, found bool) {
-	c.rely(fact{kind: noOtherLive})
-	if _, wasRead := c.read[newest.Stored]; found && wasRead && !c.row.absencesOnly {
-		c.rely(fact{kind: isThere, stored: newest.Stored})
-	}
-}
-
 // relyOnVersion records that the plan copies v.
 func (c *Column) relyOnVersion(v Version) {
 	kind := isThere

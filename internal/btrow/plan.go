@@ -83,10 +83,10 @@ func (c *Column) keep(op *Op) (bool, error) {
 		return false, nil
 	}
 	c.relyOnNewest(c.Family.Versions == btformat.KeepAll)
-	newest, ok := c.Newest()
-	if c.trimmed {
-		c.relyOnUncovered(newest, ok)
+	if c.trimmed { // any version may now be the newest
+		c.rely(fact{kind: noOtherLive})
 	}
+	newest, ok := c.Newest()
 	if !ok {
 		return false, op.NoFallback
 	}
