@@ -10,6 +10,13 @@ import (
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 )
 
+// Stamps reports whether a statement may choose the expiry of rows, so that its
+// context matters. Code that replays statements must give such a one its own again.
+func (c *Client) Stamps(sql string) bool {
+	plan, _, err := c.m.current().filter.Plan(sql)
+	return err == nil && plan.DML && (len(plan.Unknown) > 0 || plan.Write != nil && plan.Write.Stamps())
+}
+
 // rewriteSQL rewrites a query or DML statement, and clears its way. It returns an
 // answer only where it ran the statement too.
 func (c *call) rewriteSQL(req *spannerpb.ExecuteSqlRequest) (answer *spannerpb.ResultSet, err error) {

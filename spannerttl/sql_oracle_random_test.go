@@ -206,7 +206,9 @@ func (d *sqlDice) dml(lifetime expiry.Lifetime, mayReturn bool) sqlCase {
 	default:
 		sql = "DELETE FROM " + s.table + " WHERE id = " + d.number(8) + " AND (" + d.condition([]string{d.target(s.table)}, 1) + ")"
 	}
-	if s.returns = mayReturn && d.IntN(4) == 0; s.returns {
+	// Of an insert that skips some rows, the emulator returns the wrong ones.
+	skips := strings.Contains(sql, "IGNORE") || strings.Contains(sql, "NOTHING")
+	if s.returns = mayReturn && d.IntN(4) == 0 && !skips; s.returns {
 		sql += d.either(" THEN RETURN", " RETURNING") + " id, n"
 	}
 	s.Statement = d.statement(sql)

@@ -78,7 +78,7 @@ func NewConnector(ctx context.Context, config spannerdriver.ConnectorConfig, cfg
 	if c.client, err = spannerttl.NewClient(ctx, database, cfg, slices.Concat(emulatorOptions(config), opts)...); err != nil {
 		return nil, err
 	}
-	replays := newJournal(cfg)
+	replays := newJournal(c.client, cfg)
 	config.Configurator = func(client *spanner.ClientConfig, all *[]option.ClientOption) {
 		*client, *all = cfg.Client, slices.Concat(opts, replays.options(), c.client.Options())
 	}

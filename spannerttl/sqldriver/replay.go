@@ -17,8 +17,6 @@ import (
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/refusal"
-	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
-	"github.com/cloudttl/cloudttl/readfilter/sqlfilter/googlesql"
 	"github.com/cloudttl/cloudttl/spannerttl"
 )
 
@@ -32,9 +30,9 @@ const journalSize = 1 << 14
 
 // A journal remembers what the contexts of recent statements said about expiry.
 type journal struct {
-	tables  []string // those that are stamped
-	dialect sqlfilter.Dialect
-	seed    maphash.Seed
+	tables []string // those that are stamped
+	client *spannerttl.Client
+	seed   maphash.Seed
 
 	mu      sync.Mutex
 	entries *simplelru.LRU[uint64, entry] // by digest
@@ -58,11 +56,8 @@ func (s scope) equal(other scope) bool {
 	return s.customer == other.customer && s.lifetime == other.lifetime && slices.Equal(s.byTable, other.byTable)
 }
 
-func newJournal(cfg spannerttl.Config) *journal {
-	j := &journal{tables: slices.Collect(maps.Keys(cfg.Tables)), dialect: cfg.Dialect, seed: maphash.MakeSeed(), callers: map[uintptr]bool{}}
-	if j.dialect == nil {
-		j.dialect = googlesql.Dialect
-	}
+func newJournal(client *spannerttl.Client, cfg spannerttl.Config) *journal {
+	j := &journal{client: client, tables: slices.Collect(maps.Keys(cfg.Tables)), seed: maphash.MakeSeed(), callers: map[uintptr]bool{}}
 	j.entries, _ = simplelru.NewLRU[uint64, entry](journalSize, nil) // it fails only on a size below 1
 	return j
 }
@@ -119,20 +114,20 @@ func (j *journal) replaying() bool {
 	})
 }
 
-// digest identifies DML that the driver could replay. It never replays a last
-// statement, which is how it sends those that commit by themselves.
+// digest identifies stamped DML that the driver could replay. It never replays a
+// last statement, which is how it sends those that commit by themselves.
 func (j *journal) digest(req any) (digest uint64, replayable bool) {
 	switch req := req.(type) {
 	case *spannerpb.ExecuteSqlRequest:
 		t := req.GetTransaction()
-		if !req.GetLastStatement() && (t.GetId() != nil || t.GetBegin().GetReadWrite() != nil) && sqlfilter.MayWrite(j.dialect, req.GetSql()) {
+		if !req.GetLastStatement() && (t.GetId() != nil || t.GetBegin().GetReadWrite() != nil) && j.client.Stamps(req.GetSql()) {
 			return j.mix(j.hashFields(req.GetParams()), req.GetSql()), true
 		}
 	case *spannerpb.ExecuteBatchDmlRequest:
 		for _, s := range req.GetStatements() {
-			digest = j.mix(digest+j.hashFields(s.GetParams()), s.GetSql())
+			digest, replayable = j.mix(digest+j.hashFields(s.GetParams()), s.GetSql()), replayable || j.client.Stamps(s.GetSql())
 		}
-		return digest, !req.GetLastStatements()
+		return digest, replayable && !req.GetLastStatements()
 	}
 	return 0, false
 }

@@ -40,6 +40,9 @@ func TestReplayAfterAnAbort(t *testing.T) {
 		f.affects(f.lasting(2), tx, 1, insert, 2, "quick")
 		f.affects(f.lasting(3, "Sessions"), tx, 1, insert, 3, "quick")
 		f.affects(expiry.WithCustomer(t.Context(), "slow"), tx, 1, insert, 5, nil)
+		for hours := range 2 { // its table is not stamped, so its contexts do not matter
+			f.affects(f.lasting(1+hours), tx, 0, `DELETE FROM tenants WHERE TRUE`)
+		}
 		for _, step := range []string{"START BATCH DML", `INSERT INTO sessions (id, tenant) VALUES (4, 'quick')`, "RUN BATCH"} {
 			_, err := tx.ExecContext(f.lasting(4), step)
 			must(t, err)
