@@ -23,7 +23,7 @@ import (
 func TestExamples(t *testing.T) {
 	spanneremu.New(t, spanneremu.GoogleSQL)
 	out, err := os.Create(filepath.Join(t.TempDir(), "stdout"))
-	must(t, err)
+	orExit(err)
 	defer out.Close()
 	defer func(stdout *os.File) { os.Stdout = stdout }(os.Stdout)
 	os.Stdout = out
@@ -32,8 +32,10 @@ func TestExamples(t *testing.T) {
 	Example_expiredRow()
 	ExampleClient_Touch()
 	printed, err := os.ReadFile(out.Name())
-	must(t, err)
-	check(t, "output", string(printed), "1h0m0s\n15m0s\n"+"true\n<nil>\n"+"1h20m0s\n")
+	orExit(err)
+	if want := "1h0m0s\n15m0s\n" + "true\n<nil>\n" + "1h20m0s\n"; string(printed) != want {
+		t.Errorf("the examples printed:\n%s\nwant:\n%s", printed, want)
+	}
 }
 
 const exampleSchema = `CREATE TABLE Sessions (
