@@ -19,8 +19,9 @@ const (
 	MaxNesting = 200
 	// MaxChain is the most tokens that may build on one another, as those of
 	// a + b + c or of a run of joins do. Lists, AND and OR do not count. Spanner
-	// allows 1,000 functions and operators in a statement.
-	MaxChain = 4000
+	// allows 75 nested operators, 20 joins and 200 unions. PostgreSQL's parser runs
+	// out of stack at about four times this limit.
+	MaxChain = 1000
 )
 
 // reserved starts every name that rewriting adds to a statement.
@@ -38,7 +39,7 @@ type level struct {
 	closer  string // the token that ends it
 	between bool   // the next AND belongs to BETWEEN
 	joins   int    // joins and set operations so far
-	run     int    // tokens since the last comma, AND or OR
+	run     int    // tokens since the last comma, AND, OR or start of a clause
 	inner   int    // the height of the tallest bracket in that run
 	height  int    // of the tallest run so far
 }
@@ -88,7 +89,7 @@ func checkDepth(tokens syntax.Tokens) error {
 			l.between = true
 		case l.between && tokens.Keyword(i, "AND"):
 			l.between = false
-		case t.Is(","), tokens.Keyword(i, "AND", "OR", "WHEN"):
+		case t.Is(","), tokens.Keyword(i, "AND", "OR", "WHEN", "THEN", "ELSE", "WHERE", "ON", "HAVING"):
 			l.endRun()
 		case tokens.Keyword(i, "JOIN", "UNION", "INTERSECT", "EXCEPT"):
 			l.joins++

@@ -28,6 +28,7 @@ func TestWithinLimits(t *testing.T) {
 			"cases":      where(nest("CASE WHEN a THEN ", "b", " END", deep)),
 			"sums":       where("id" + strings.Repeat(" + 1", long/2)),
 			"negations":  where(strings.Repeat("NOT ", long) + "a"),
+			"both":       nest("SELECT id FROM docs WHERE id IN (", where(strings.Repeat("NOT ", long-4*deep)+"a"), ")", deep),
 			"unions":     where("TRUE") + strings.Repeat(" UNION ALL SELECT 1 FROM docs", long),
 			"joins":      "SELECT 1 FROM docs" + strings.Repeat(" LEFT JOIN docs d ON a", long),
 			"options":    where("id = 0" + strings.Repeat(" OR id = 1", 10_000)),
@@ -46,17 +47,18 @@ func TestPastLimits(t *testing.T) {
 	eachDialect(t, func(t *testing.T, d dialect) {
 		f := d.filter()
 		for name, sql := range map[string]string{
-			"length":             where("body = '" + strings.Repeat("x", sqlfilter.MaxLength) + "'"),
-			"one level too many": where(nest("(", "TRUE", ")", sqlfilter.MaxNesting+1)),
-			"open brackets":      where(strings.Repeat("(", many)),
-			"false closers":      where(strings.Repeat("f(END, ], ", many)),
-			"cases":              where(strings.Repeat("CASE WHEN ", many)),
-			"types":              where("CAST(a AS " + strings.Repeat("ARRAY<", many)),
-			"sums":               where("id" + strings.Repeat(" + 1", many)),
-			"signs":              where(strings.Repeat("- ", many) + "1"),
-			"betweens":           where("a" + strings.Repeat(" BETWEEN b AND c", many)),
-			"joins":              "SELECT 1 FROM docs" + strings.Repeat(" JOIN d", many),
-			"sums in sums":       where(nest("(", "1", strings.Repeat(" + 1", 100)+")", 100)),
+			"length":                where("body = '" + strings.Repeat("x", sqlfilter.MaxLength) + "'"),
+			"one level too many":    where(nest("(", "TRUE", ")", sqlfilter.MaxNesting+1)),
+			"open brackets":         where(strings.Repeat("(", many)),
+			"false closers":         where(strings.Repeat("f(END, ], ", many)),
+			"cases":                 where(strings.Repeat("CASE WHEN ", many)),
+			"types":                 where("CAST(a AS " + strings.Repeat("ARRAY<", many)),
+			"sums":                  where("id" + strings.Repeat(" + 1", many)),
+			"one negation too many": where(strings.Repeat("NOT ", sqlfilter.MaxChain) + "a"),
+			"signs":                 where(strings.Repeat("- ", many) + "1"),
+			"betweens":              where("a" + strings.Repeat(" BETWEEN b AND c", many)),
+			"joins":                 "SELECT 1 FROM docs" + strings.Repeat(" JOIN d", many),
+			"sums in sums":          where(nest("(", "1", strings.Repeat(" + 1", 100)+")", 100)),
 		} {
 			if _, _, err := f.Plan(sql); !errors.Is(err, expiry.ErrUnsupported) || !strings.Contains(err.Error(), "the statement has over") {
 				t.Errorf("%s: got %.200v, want a limit", name, err)
