@@ -1,6 +1,7 @@
 package bigtablettl_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -182,4 +183,20 @@ func dropExpiring(x *fixture, d time.Duration) *bigtable.Mutation {
 	m := bigtable.NewMutation()
 	m.DeleteTimestampRange("f", "c", at(d-x.f.MaxAge), at(d-x.f.MaxAge+time.Millisecond))
 	return m
+}
+
+func TestWriteAndItsDeleteInOneMutation(t *testing.T) {
+	inModes(t, func(t *testing.T, x *fixture) {
+		ctx, cancel := context.WithTimeout(expiry.WithLifetime(x.ctx, expiry.At(start.Add(day))), 10*time.Second)
+		defer cancel()
+		x.must(x.Apply(ctx, "r", set("f:c", at(-time.Minute), "has the same expiry")))
+		m := set("f:c", at(0), "deleted")
+		m.DeleteTimestampRange("f", "c", at(0), at(time.Millisecond))
+		x.must(x.Apply(ctx, "r", m))
+		if x.f.Versions == bigtablettl.KeepAll {
+			x.wantStored("has the same expiry")
+		} else {
+			x.wantNothingStored()
+		}
+	}, "sidecar", "all")
 }

@@ -158,7 +158,9 @@ func (c *Column) deleteWritten(start, end bigtable.Timestamp) {
 }
 
 func (c *Column) deleteVersion(stored bigtable.Timestamp) {
-	c.relyOnSlot(stored)
+	if _, wasRead := c.read[stored]; wasRead { // else the plan wrote it, over whatever was there
+		c.relyOnSlot(stored)
+	}
 	c.row.Crowded = true
 	c.erase(stored)
 }
