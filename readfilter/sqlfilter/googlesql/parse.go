@@ -26,6 +26,12 @@ func (dialect) Parse(sql string, tokens syntax.Tokens) (*syntax.Statement, error
 	case *ast.QueryStatement, *ast.GQLGraphQuery, *ast.Call:
 	case ast.DML:
 		r.write(n)
+		// The tree leaves out a comma that ends a select list.
+		if query := &r.out.Write.Query; !query.IsEmpty() {
+			if next := tokens.At(tokens.Index(query.End)); next.Is(",") {
+				query.End = next.End
+			}
+		}
 	default:
 		return nil, errors.New("it is neither a query nor DML")
 	}
