@@ -3,6 +3,7 @@ package spannerttl_test
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -231,4 +232,20 @@ func TestLowLevelClient(t *testing.T) {
 		_, err = conn.NewStream(ctx, &spannerpb.Spanner_ServiceDesc.Streams[0], method)
 		refused(t, err, expiry.ErrUnsupported, method)
 	}
+}
+
+// In GoogleSQL a NaN sorts before every number, but equals and precedes none.
+func TestNaNKeyIsNeverMissed(t *testing.T) {
+	f := newFixture(t, spanneremu.GoogleSQL, nil,
+		`CREATE TABLE points (x FLOAT64, expires TIMESTAMP) PRIMARY KEY (x), ROW DELETION POLICY (OLDER_THAN(expires, INTERVAL 0 DAY))`)
+	for _, x := range []float64{math.NaN(), 1, 2} {
+		f.write(spanner.InsertMap("points", fields{"x": x}))
+	}
+	asQuery := func(keys spanner.KeySet) *spanner.RowIterator {
+		return f.Single().ReadWithOptions(t.Context(), "points", keys, []string{"x"}, &spanner.ReadOptions{Limit: 5})
+	}
+	check(t, "below 2", f.rows(asQuery(spanner.KeyRange{Start: spanner.Key{}, End: spanner.Key{2.0}, Kind: spanner.ClosedOpen})), []string{"NaN", "1"})
+	check(t, "the key 1", f.rows(asQuery(spanner.Key{1.0}.AsPrefix())), []string{"1"})
+	_, err := rowTexts(asQuery(spanner.Key{math.NaN()}.AsPrefix()))
+	refused(t, err, expiry.ErrUnsupported, "NaN")
 }

@@ -173,13 +173,13 @@ func (b *builder) within(k *keySet, alias string, r keyRange) string {
 	terms := equal(columns, b.source(k.columns, []tuple{r.start.values[:shared]}).values)
 	for i, edge := range []bound{r.start, r.end} {
 		values := b.source(k.columns[shared:], []tuple{edge.values[shared:]}).values
-		terms = append(terms, beyond(k.key[shared:], columns[shared:], values, edge.closed, i == 0))
+		terms = append(terms, b.beyond(k.key[shared:], columns[shared:], values, edge.closed, i == 0))
 	}
 	return "(" + and(terms) + ")"
 }
 
 // beyond spells that a row comes later than a bound in key order, or earlier.
-func beyond(key []spannerschema.KeyPart, columns, values []string, closed, later bool) string {
+func (b *builder) beyond(key []spannerschema.KeyPart, columns, values []string, closed, later bool) string {
 	if len(values) == 0 {
 		if closed {
 			return "TRUE"
@@ -201,6 +201,9 @@ func beyond(key []spannerschema.KeyPart, columns, values []string, closed, later
 	case v != "":
 		terms = append(terms, c+op+v)
 	}
-	terms = append(terms, equal(columns, values[:1])[0]+" AND "+beyond(key[1:], columns[1:], values[1:], closed, later))
+	if v != "" && op == " < " && isFloat(part.Column) && !b.postgres() {
+		terms = append(terms, "IS_NAN("+c+")") // it sorts first, but compares as nothing
+	}
+	terms = append(terms, equal(columns, values[:1])[0]+" AND "+b.beyond(key[1:], columns[1:], values[1:], closed, later))
 	return "(" + strings.Join(terms, " OR ") + ")"
 }

@@ -23,7 +23,7 @@ type readForm struct {
 	startClosed, endClosed bool
 }
 
-// A simpleRead is a read of one key or one range, with no NULL in it.
+// A simpleRead is a read of one key or one range, with no NULL or NaN in it.
 type simpleRead struct {
 	form       readForm
 	start, end tuple // a key is both
@@ -49,7 +49,8 @@ func simple(t *table, req *spannerpb.ReadRequest) (r simpleRead, ok bool) {
 		f.shared++
 	}
 	r.form, r.limit = f, req.GetLimit()
-	return r, !slices.ContainsFunc(r.start, isNull) && !slices.ContainsFunc(r.end, isNull)
+	special := func(v *structpb.Value) bool { return isNull(v) || isNaN(v) }
+	return r, !slices.ContainsFunc(r.start, special) && !slices.ContainsFunc(r.end, special)
 }
 
 // sameSpelling implies that two values are equal. It is quick, and may miss.

@@ -2,6 +2,7 @@ package spannerplan
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/cloudttl/cloudttl/expiry"
+	"github.com/cloudttl/cloudttl/internal/refusal"
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 	"github.com/cloudttl/cloudttl/readfilter/sqlfilter"
 )
@@ -154,6 +157,10 @@ func (b *builder) source(columns []*column, tuples []tuple) source {
 		s.from = "UNNEST(" + b.bindArray(int64Type, ordinals) + ") AS " + s.ordinal
 	}
 	for i, first := range tuples[0] {
+		if isFloat(columns[i]) && !b.postgres() && slices.ContainsFunc(tuples, func(t tuple) bool { return isNaN(t[i]) }) {
+			b.err = cmp.Or(b.err, refusal.Errorf("%w: column %s is NaN, which no query can find, so the rows that expiry bears on cannot be told; use NULL or a number",
+				expiry.ErrUnsupported, columns[i].Name))
+		}
 		switch {
 		case isNull(first):
 		case len(tuples) == 1:

@@ -21,6 +21,15 @@ func isNull(v *structpb.Value) bool {
 	return ok
 }
 
+func isFloat(c *column) bool {
+	return c.Code == spannerpb.TypeCode_FLOAT64 || c.Code == spannerpb.TypeCode_FLOAT32
+}
+
+// isNaN is for the value of a float column, which has two spellings.
+func isNaN(v *structpb.Value) bool {
+	return math.IsNaN(v.GetNumberValue()) || v.GetStringValue() == "NaN"
+}
+
 // Timestamp returns t as the API spells it.
 func Timestamp(t time.Time) *structpb.Value {
 	return structpb.NewStringValue(t.UTC().Format(time.RFC3339Nano))
