@@ -96,7 +96,7 @@ func TestJobsStopWhenTheRuleChanges(t *testing.T) {
 			f.clock.Advance(30 * day)
 			f.setPolicy(lifetimes{"acme": days(90)})
 			before := f.stored()
-			f.before(bigtableemu.ReadRows, func() error {
+			f.before(bigtableemu.SampleRowKeys, func() error {
 				f.clock.Advance(10 * time.Second)
 				return f.Admin.SetGCPolicy(f.ctx, f.TableName, "f", bigtable.MaxAgePolicy(60*day))
 			})

@@ -63,7 +63,7 @@ func TestRetimeDoesNotReviveWhatExpiresMeanwhile(t *testing.T) {
 	f := newFixture(t, offset)
 	f.write("acme#1", "v")
 	f.setPolicy(lifetimes{"acme": days(90)})
-	f.before(bigtableemu.ReadRows, func() error { f.clock.Advance(30 * day); return nil })
+	f.before(bigtableemu.SampleRowKeys, func() error { f.clock.Advance(30 * day); return nil })
 	f.wantRetimed(shorten, jobs.Retimed{NeedsRevive: 1})
 	f.wantVisible()
 }
