@@ -88,7 +88,7 @@ func bound(b sqlfilter.Binding) sqlParam {
 		}
 		return sqlArray(b.Key, sqlText, list)
 	case b.Time == "":
-		return sqlParam{b.Key, neverNull, sqlTimestamp}
+		return sqlParam{b.Key, structpb.NewNullValue(), sqlTimestamp}
 	}
 	return sqlParam{b.Key, structpb.NewStringValue(b.Time), sqlTimestamp}
 }
@@ -134,5 +134,5 @@ func (dryRun) Choose(string, expiry.Lifetime) (expiry.Choice, error) {
 }
 
 func (dryRun) Stored(string, expiry.Choice) (string, error) {
-	return neverNotNull.GetStringValue(), nil
+	return spannerplan.Timestamp(spannerschema.LastDay).GetStringValue(), nil
 }

@@ -66,11 +66,6 @@ func (s *stamper) refuse(err error) error {
 	return refusal.Errorf("table %s: %w", s.table.Name, err)
 }
 
-var (
-	neverNull    = structpb.NewNullValue()
-	neverNotNull = spannerplan.Timestamp(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC))
-)
-
 // stored returns the value of the policy's column for a choice, and records the write.
 func (s *stamper) stored(customer string, choice expiry.Choice) (*structpb.Value, error) {
 	if s.value == nil || choice.Lifetime != s.lifetime {
@@ -96,16 +91,10 @@ func (s *stamper) switchTo(choice expiry.Choice) error {
 	value := s.values[choice.Lifetime]
 	if value == nil {
 		expires, err := choice.Expiry(s.now, s.now)
-		switch {
-		case err != nil:
+		if err != nil {
 			return s.refuse(err)
-		case !expires.IsZero():
-			value = spannerplan.Timestamp(s.rule.Shift.Stored(expires))
-		case s.table.Policy.Column.NotNull:
-			value = neverNotNull
-		default:
-			value = neverNull
 		}
+		value = spannerplan.StampValue(s.table.Policy, expires)
 	}
 	s.lifetime, s.value = choice.Lifetime, value
 	return nil

@@ -137,7 +137,7 @@ func LifeOf(t *table, values []*structpb.Value) Life {
 
 // expiryOf returns the expiry that a value of t's policy's column stands for.
 func expiryOf(t *table, stamp *structpb.Value) time.Time {
-	if stamp == nil || isNull(stamp) {
+	if stamp == nil || IsNull(stamp) {
 		return time.Time{}
 	}
 	stored, _ := Time(stamp)

@@ -142,7 +142,7 @@ func (q *question) pick(row tuple, slab *tuple) tuple {
 
 // skips reports whether a NULL among the values settles that no row matches.
 func (q *question) skips(values tuple) bool {
-	return q.ignoresNull() && q.given && slices.ContainsFunc(values, isNull)
+	return q.ignoresNull() && q.given && slices.ContainsFunc(values, IsNull)
 }
 
 // A search puts one question for many rows, or else looks for what blocks deletes.
@@ -233,7 +233,7 @@ func (l *searchList) add(q *question, e *Entry, index int, loose bool, room int)
 		}
 		q.asked = append(q.asked[:0], l.scratch...)
 	}
-	usual := !loose && !slices.ContainsFunc(values, isNull)
+	usual := !loose && !slices.ContainsFunc(values, IsNull)
 	s := q.latest
 	if s == nil || !usual {
 		s = l.find(q, values, loose, room-index)

@@ -49,7 +49,7 @@ func simple(t *table, req *spannerpb.ReadRequest) (r simpleRead, ok bool) {
 		f.shared++
 	}
 	r.form, r.limit = f, req.GetLimit()
-	special := func(v *structpb.Value) bool { return isNull(v) || isNaN(v) }
+	special := func(v *structpb.Value) bool { return IsNull(v) || isNaN(v) }
 	return r, !slices.ContainsFunc(r.start, special) && !slices.ContainsFunc(r.end, special)
 }
 

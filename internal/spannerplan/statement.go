@@ -162,7 +162,7 @@ func (b *builder) source(columns []*column, tuples []tuple) source {
 				expiry.ErrUnsupported, columns[i].Name))
 		}
 		switch {
-		case isNull(first):
+		case IsNull(first):
 		case len(tuples) == 1:
 			s.values[i] = b.bind(columns[i].Wire, first)
 		default:
@@ -242,7 +242,7 @@ func and(terms []string) string {
 // nullPattern tells apart the tuples that cannot share a source.
 func nullPattern(b []byte, values tuple) []byte {
 	for _, v := range values {
-		b = strconv.AppendBool(b, isNull(v))
+		b = strconv.AppendBool(b, IsNull(v))
 	}
 	return b
 }

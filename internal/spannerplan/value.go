@@ -11,12 +11,15 @@ import (
 
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cloudttl/cloudttl/internal/spannerschema"
 )
 
 // A tuple holds one value for each of some columns.
 type tuple = []*structpb.Value
 
-func isNull(v *structpb.Value) bool {
+// IsNull reports whether v is NULL.
+func IsNull(v *structpb.Value) bool {
 	_, ok := v.GetKind().(*structpb.Value_NullValue)
 	return ok
 }
@@ -35,10 +38,19 @@ func Timestamp(t time.Time) *structpb.Value {
 	return structpb.NewStringValue(t.UTC().Format(time.RFC3339Nano))
 }
 
+// StampValue returns the value of a policy's column for an expiry, where the zero
+// time means never.
+func StampValue(p *spannerschema.Policy, expires time.Time) *structpb.Value {
+	if stored, ok := p.Stored(expires); ok {
+		return Timestamp(stored)
+	}
+	return structpb.NewNullValue()
+}
+
 // Time returns the instant that v spells. It returns the zero time for NULL, and
 // false for what is not a timestamp, such as the commit timestamp's placeholder.
 func Time(v *structpb.Value) (time.Time, bool) {
-	if v == nil || isNull(v) {
+	if v == nil || IsNull(v) {
 		return time.Time{}, true
 	}
 	t, err := time.Parse(time.RFC3339Nano, v.GetStringValue())
@@ -82,7 +94,7 @@ const signBit = 1 << 63
 
 // appendOrdered appends bytes that sort as the column's values do. NULL is empty.
 func appendOrdered(b []byte, c *column, v *structpb.Value) ([]byte, bool) {
-	if isNull(v) {
+	if IsNull(v) {
 		return b, true
 	}
 	b = append(b, 1)

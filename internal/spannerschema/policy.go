@@ -29,11 +29,14 @@ var (
 	}
 )
 
+// LastDay stands for never in a NOT NULL column.
+var LastDay = time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)
+
 // Stored returns the value of the policy's column for an expiry, where the zero
 // time means never. It returns false for NULL.
 func (p *Policy) Stored(expires time.Time) (time.Time, bool) {
 	if expires.IsZero() {
-		return time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC), p.Column.NotNull
+		return LastDay, p.Column.NotNull
 	}
 	return p.Shift.Stored(expires), true
 }

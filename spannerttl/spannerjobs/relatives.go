@@ -10,6 +10,7 @@ import (
 
 	"github.com/cloudttl/cloudttl/expiry"
 	"github.com/cloudttl/cloudttl/internal/judge"
+	"github.com/cloudttl/cloudttl/internal/spannerplan"
 	"github.com/cloudttl/cloudttl/internal/spannerschema"
 )
 
@@ -85,7 +86,7 @@ func (rel relative) join(ctx context.Context, from source, rows []row, visit fun
 	var tuples [][]*structpb.Value
 	for i := range rows {
 		tuple := rows[i].pick(rel.mine)
-		if !rel.interleaved && slices.ContainsFunc(tuple, isNull) {
+		if !rel.interleaved && slices.ContainsFunc(tuple, spannerplan.IsNull) {
 			continue
 		}
 		id := identity(tuple)

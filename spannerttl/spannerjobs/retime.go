@@ -156,7 +156,7 @@ func (t *retimer) settle(ctx context.Context, from source, scanned []row, clock 
 	if len(updates.Values) == 0 {
 		return verdicts, nil, nil
 	}
-	m, err := spanner.WrapMutation(&spannerpb.Mutation{Operation: &spannerpb.Mutation_Update{Update: updates}})
+	m, err := spanner.WrapMutation(spannerplan.Update.Mutation(updates))
 	return verdicts, []*spanner.Mutation{m}, err
 }
 
@@ -172,7 +172,7 @@ func (t *retimer) newUpdates() *spannerpb.Mutation_Write {
 
 // update returns the values, for newUpdates, that give a row an expiry.
 func (t *retimer) update(r *row, expires time.Time) *structpb.ListValue {
-	values := append(slices.Grow(slices.Clip(t.key(r)), 2), t.stored(expires))
+	values := append(slices.Grow(slices.Clip(t.key(r)), 2), spannerplan.StampValue(t.Policy, expires))
 	switch {
 	case !t.writesSidecar():
 	case r.item.Written.IsZero():
@@ -181,12 +181,4 @@ func (t *retimer) update(r *row, expires time.Time) *structpb.ListValue {
 		values = append(values, spannerplan.Timestamp(r.item.Written))
 	}
 	return &structpb.ListValue{Values: values}
-}
-
-// stored returns the value of the policy's column for an expiry.
-func (t *retimer) stored(expires time.Time) *structpb.Value {
-	if stored, ok := t.Policy.Stored(expires); ok {
-		return spannerplan.Timestamp(stored)
-	}
-	return structpb.NewNullValue()
 }

@@ -57,7 +57,7 @@ func (t *table) decode(stored *spanner.Row, r *row) {
 
 // time returns the timestamp at a place, and false for NULL or no place.
 func (r *row) time(place int) (time.Time, bool) {
-	if place < 0 || isNull(r.values[place]) {
+	if place < 0 || spannerplan.IsNull(r.values[place]) {
 		return time.Time{}, false
 	}
 	return spannerplan.Time(r.values[place])

@@ -8,21 +8,18 @@ import (
 	"cloud.google.com/go/spanner"
 	"cloud.google.com/go/spanner/apiv1/spannerpb"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/cloudttl/cloudttl/internal/spannerplan"
 )
 
 // Jobs keep values as they come on the wire, so a key of any type goes back
 // exactly as it came.
 
-func isNull(v *structpb.Value) bool {
-	_, null := v.GetKind().(*structpb.Value_NullValue)
-	return null
-}
-
 // keyOf returns the key that has the given values on the wire.
 func keyOf(values []*structpb.Value) spanner.Key {
 	key := make(spanner.Key, len(values))
 	for i, v := range values {
-		if key[i] = v.AsInterface(); isNull(v) {
+		if key[i] = v.AsInterface(); spannerplan.IsNull(v) {
 			key[i] = spanner.NullString{}
 		}
 	}
@@ -77,7 +74,7 @@ func isBinary(t *spannerpb.Type) bool {
 
 // size returns a value's logical size, before compression and replication.
 func size(t *spannerpb.Type, v *structpb.Value) (n int64) {
-	if isNull(v) {
+	if spannerplan.IsNull(v) {
 		return 0
 	}
 	switch t.GetCode() {
