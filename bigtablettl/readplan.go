@@ -39,21 +39,18 @@ func (c *call) planRead(caller btfilter.Filter, scan bool) (readPlan, error) {
 		rest btfilter.Filter
 		fits bool
 	)
+	try := func(candidate btfilter.Filter) bool {
+		p.server = btfilter.Chain(first, candidate)
+		return caller == nil || btfilter.Fits(p.server)
+	}
 	if p.join {
 		s, err := c.split(caller, reach)
 		if err != nil {
 			return p, err
 		}
-		for candidate := range s.withSidecars(scan) {
-			p.server = btfilter.Chain(first, candidate)
-			if fits = caller == nil || btfilter.Fits(p.server); fits {
-				break
-			}
-		}
-		rest = btfilter.Chain(s.rest...)
+		fits, rest = s.withSidecars(scan, try), btfilter.Chain(s.rest...)
 	} else {
-		p.server = btfilter.Chain(first, caller)
-		fits = caller == nil || btfilter.Fits(p.server)
+		fits = try(caller)
 	}
 	if !fits { // the caller's filter leaves no room for ours
 		p.server, rest = first, caller

@@ -1,7 +1,6 @@
 package bigtablettl
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/cloudttl/cloudttl/expiry"
@@ -84,21 +83,17 @@ func (s *split) cells() btfilter.Filter {
 	return btfilter.Chain(slices.Insert(slices.Clone(s.pushed), n, btformat.NoSidecars)...)
 }
 
-// withSidecars yields filters that each bring the cells that the pushed stages
-// pass, and their sidecars. They are in order from most selective to shortest.
-func (s *split) withSidecars(scan bool) iter.Seq[btfilter.Filter] {
-	return func(yield func(btfilter.Filter) bool) {
-		offer := func(f btfilter.Filter) bool { return yield(btfilter.Chain(append(slices.Clip(s.shared), f)...)) }
-		named, alike := s.alike()
-		if !alike {
-			columns := btfilter.PrefixedColumns(btformat.SidecarPrefix, btfilter.Chain(s.pushed...))
-			named = btfilter.Interleave(s.cells(), btfilter.Chain(columns, btformat.OnlySidecars))
-		}
-		if scan && !offer(s.gate(named)) || !offer(named) {
-			return
-		}
-		offer(btfilter.Interleave(s.cells(), btformat.OnlySidecars))
+// withSidecars offers filters that each bring the cells that the pushed stages
+// pass, and their sidecars, from most selective to shortest. It reports whether
+// one was accepted.
+func (s *split) withSidecars(scan bool, accept func(btfilter.Filter) bool) bool {
+	offer := func(f btfilter.Filter) bool { return accept(btfilter.Chain(append(slices.Clip(s.shared), f)...)) }
+	named, alike := s.alike()
+	if !alike {
+		columns := btfilter.PrefixedColumns(btformat.SidecarPrefix, btfilter.Chain(s.pushed...))
+		named = btfilter.Interleave(s.cells(), btfilter.Chain(columns, btformat.OnlySidecars))
 	}
+	return scan && offer(s.gate(named)) || offer(named) || offer(btfilter.Interleave(s.cells(), btformat.OnlySidecars))
 }
 
 // alike returns the pushed stages as one chain for cells and sidecars, which is

@@ -32,14 +32,13 @@ func escapeHighBytes(pattern string) string {
 	b.Grow(2 * len(pattern))
 	escaped := false
 	for _, c := range []byte(pattern) {
-		switch {
-		case c < 0x80:
+		if c < 0x80 {
 			b.WriteByte(c)
-		case !escaped: // RE2's own QuoteMeta may put a backslash before such a byte
-			b.WriteByte('\\')
-			fallthrough
-		default:
-			b.Write(strconv.AppendUint([]byte{'x', 0, 0}[:1], uint64(c), 16))
+		} else {
+			if !escaped { // RE2's own QuoteMeta may put a backslash before such a byte
+				b.WriteByte('\\')
+			}
+			b.WriteString("x" + strconv.FormatUint(uint64(c), 16))
 		}
 		escaped = c == '\\' && !escaped
 	}
